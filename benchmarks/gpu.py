@@ -1,0 +1,70 @@
+"""Checks the GPU against the CPU, then times it. Needs only NumPy, SciPy and CuPy."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from timing import fit_flops, gemm_rate, options, race, weighted_problem
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # a clone is enough
+
+import rfcube
+from rfcube.model.device import gpu_problem
+
+
+def check_against_cpu(d):
+    repeated = rfcube.embedding(d, d // 2)
+    repeated[:, -3] = repeated[:, 1]
+    cases = [
+        ("fast route", 1.0, 3 * d // 4, "gaussian", 1e-9),
+        ("fast route, signs", 0.5, d // 2, "rademacher", 1e-9),
+        ("fast route, uniform", 1.5, d // 2, "uniform", 1e-9),
+        ("stable route", 4.0, d - 1, "gaussian", 1e-6),
+        ("dependent columns", 1.0, d // 2, repeated, 1e-9),
+    ]
+    for name, alpha, width, embedding, tolerance in cases:
+        arguments = rfcube.sample(d, 10**15, alpha), np.arange(width + 1), 0, embedding
+        gpu, cpu = (rfcube.regret_curve(*arguments, device=on) for on in ("gpu", "cpu"))
+        np.testing.assert_allclose(gpu, cpu, rtol=tolerance, err_msg=name)
+        error = np.max(abs(gpu - cpu)[cpu > 0] / cpu[cpu > 0])
+        print(f"{name:<22} agrees with the CPU to {error:.0e}")
+
+
+def time_against_gemm(cupy, d, widths):
+    rate, counts = gemm_rate(widths[-1] // 2, cupy), rfcube.sample(d, 10**9, 1.0)
+    print(f"gemm: {rate / 1e12:.2f} Tflop/s")
+    for width in widths:
+        seconds, _ = race({"fit": lambda N=width: rfcube.regret_curve(counts, N, device="gpu")}, 3)
+        share = fit_flops(d, width) / seconds["fit"] / rate
+        print(f"d = {d:,}, N = {width:,}: {seconds['fit']:.3f} s, {share:.0%} of gemm")
+
+
+def time_against_lstsq(cupy, d):
+    counts, omega = rfcube.sample(d, 10**9, 1.0), rfcube.embedding(d, d // 2)
+    widths = np.arange(1, 17) * d // 32
+    X, Y = weighted_problem(counts, omega)
+    X, Y = cupy.asarray(X), cupy.asarray(Y.toarray())
+
+    def per_width():
+        thetas = (cupy.linalg.lstsq(X[:, :N], Y, rcond=None)[0] for N in widths.tolist())
+        return [float(((X[:, : len(theta)] @ theta - Y) ** 2).sum()) for theta in thetas]
+
+    seconds, curves = race(
+        {"ours": lambda: rfcube.regret_curve(counts, widths, device="gpu"), "lstsq": per_width}, 1
+    )
+    np.testing.assert_allclose(curves["ours"], curves["lstsq"], rtol=1e-8)
+    print(f"d = {d:,}, 16 widths: {seconds['lstsq'] / seconds['ours']:.1f} × cupy.linalg.lstsq")
+
+
+def main(shrink):
+    if problem := gpu_problem():
+        raise SystemExit(f"no GPU works: {problem}")
+    import cupy
+
+    check_against_cpu(3200 // shrink)
+    time_against_gemm(cupy, 50_257 // shrink, [N // shrink for N in (1024, 4096, 16_384)])
+    time_against_lstsq(cupy, 8192 // shrink)
+
+
+if __name__ == "__main__":
+    main(64 if options(__doc__).quick else 1)

@@ -1,0 +1,56 @@
+"""What the benchmarks share. Needs only NumPy."""
+
+import argparse
+import os
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+def options(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
+    return parser.parse_args()
+
+
+def data_file(name):
+    folder = os.environ.get("RFCUBE_TEST_DATA")
+    if not folder:
+        raise SystemExit("set RFCUBE_TEST_DATA to the folder of real corpora")
+    return Path(folder).resolve() / name
+
+
+def race(contenders, rounds):
+    """Each contender's median seconds, and its result. They take turns, to share any noise."""
+    times, results = {name: [] for name in contenders}, {}
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            time.sleep(0.2)  # until the last one's BLAS threads stop spinning
+            start = time.perf_counter()
+            results[name] = contender()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}, results
+
+
+def gemm_rate(order, xp=np):
+    """Float64 flops a second of the best of three square products."""
+    left, right, best = xp.ones((order, order)), xp.ones((order, order)), float("inf")
+    for _ in range(3):
+        start = time.perf_counter()
+        float((left @ right)[0, 0])  # waits for a GPU
+        best = min(best, time.perf_counter() - start)
+    return 2 * order**3 / best
+
+
+def fit_flops(seen, width):
+    return 2 * seen * width**2 + width**3 / 3
+
+
+def weighted_problem(counts, omega):
+    """X, and Y as a sparse matrix, for the peers."""
+    totals = counts.sum(axis=1).astype(float)
+    seen = totals > 0
+    X = np.sqrt(totals[seen] / totals.sum())[:, None] * omega[seen]
+    return X, counts[seen].multiply((totals[seen] * totals.sum())[:, None] ** -0.5).tocsr()

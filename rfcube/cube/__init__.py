@@ -1,0 +1,1 @@
+"""From a study file to a filled Zarr cube, and from the cube to xarray."""

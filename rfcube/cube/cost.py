@@ -1,0 +1,59 @@
+"""The time and the memory that a fibre will take, known before it is drawn."""
+
+import bisect
+import functools
+import math
+import time
+
+import numpy as np
+
+from rfcube.cube.samplers import SampleSize
+from rfcube.model.device import Device, serial_blas
+from rfcube.model.regret import expects_stable_route
+
+PROCESS_BYTES = 300 * 2**20  # an idle worker, with its libraries loaded
+
+
+@functools.cache
+def core_rate() -> float:
+    """Float64 matrix-multiply flops a second on one core of this machine."""
+    square, best = np.ones((384, 384)), math.inf
+    with serial_blas:
+        for _ in range(4):
+            start = time.perf_counter()
+            square @ square
+            best = min(best, time.perf_counter() - start)
+    return 2 * len(square) ** 3 / best
+
+
+def most_contexts(size: SampleSize, d: int) -> float:
+    """A bound on S: its variance is below both its mean and that of d − S."""
+    return min(d, size.seen + 6 * math.sqrt(max(0.0, min(size.seen, d - size.seen))))
+
+
+def fibre_seconds(size: SampleSize, d: int, width: int) -> float:
+    """On one core. The constants are seconds for an entry, measured on a 2.4 GHz core."""
+    seen, pairs = size.seen, size.distinct_pairs
+    flops = 2 * seen * width**2 + width**3 / 3
+    if 0 < width < seen and size.steepness > 1:
+        tail_share = width ** (1 - size.steepness) - seen ** (1 - size.steepness)
+        flops *= 3 if expects_stable_route(tail_share, seen, width) else 1
+    drawing = 2e-7 * size.draws + 1e-7 * (d + pairs)
+    return 3e-3 + drawing + width * (1.5e-8 * seen + 5e-10 * pairs) + flops / (0.8 * core_rate())
+
+
+def fibre_bytes(size: SampleSize, d: int, width: int, threads: int) -> int:
+    """An upper bound, which holds on the stable route too."""
+    seen, device = most_contexts(size, d), Device(threads)
+    tile = min(width, device.tile(width))
+    block = max(device.least_block * width, 2 * device.chunk)
+    # Threads that reflect a panel, or solve a block of next words, each hold a few copies of it.
+    panels = min(threads, width // max(tile, 1)) * 2 * seen * tile
+    scratch = max(panels, min(threads, d / device.least_block + 3) * 5 * block)
+    matrices = seen * width + width * (width + tile) + scratch
+    return int(8 * matrices + 100 * d + 72 * max(size.distinct_pairs, size.draws))
+
+
+def largest_width(size: SampleSize, d: int, threads: int, memory: float) -> int:
+    """The greatest width whose fit stays within `memory`; below 1 if there is none."""
+    return bisect.bisect(range(d + 1), memory, key=lambda N: fibre_bytes(size, d, N, threads)) - 1

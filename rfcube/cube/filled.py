@@ -1,0 +1,96 @@
+"""Finding the filled cells of a Dataset without going through its empty ones."""
+
+from pathlib import Path
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rfcube.cube.schema import DIMS, STATUS, Status
+from rfcube.cube.store import Positions, Store
+from rfcube.errors import RfcubeError
+
+
+def source_store(cube: xr.Dataset) -> Store:
+    if "source" not in cube.encoding:
+        raise RfcubeError("this Dataset no longer knows its store; use one from `open_cube`")
+    return Store(Path(cube.encoding["source"]))
+
+
+def _stored_positions(cube: xr.Dataset, values: xr.DataArray) -> tuple[Store, Positions] | None:
+    """The store and where the Dataset's labels lie in it, if it is a lazy selection from one."""
+    lazy = "source" in cube.encoding and not values.variable._in_memory
+    if not lazy or not set(values.dims) <= set(DIMS) <= set(cube.coords):
+        return None
+    if any(cube[dim].dims not in ((), (dim,)) for dim in DIMS):
+        return None
+    store = source_store(cube)
+    wanted = store.locate({dim: np.atleast_1d(cube[dim]) for dim in DIMS})
+    plain = all((at >= 0).all() and len(set(at)) == len(at) for at in wanted.values())
+    return (store, wanted) if plain else None
+
+
+def filled_cells(cube: xr.Dataset) -> Positions:
+    """Positions along the Dataset's dimensions of its cells that have a value.
+
+    For a lazy selection from a store, the store's status says which they are, and Dask computes
+    nothing.
+    """
+    values = cube["regret"] if "regret" in cube else next(iter(cube.data_vars.values()))
+    dims = [str(dim) for dim in values.dims]
+    if (origin := _stored_positions(cube, values)) is None:
+        return dict(zip(dims, np.atleast_1d(values.notnull()).nonzero(), strict=False))
+    store, wanted = origin
+    own = {dim: np.full(len(store.labels[dim]), -1, np.int32) for dim in DIMS}
+    for dim, at in wanted.items():
+        own[dim][at] = np.arange(len(at))
+    found = [np.empty((len(DIMS), 0), np.int32)]
+    for corner, status in store.status_chunks(wanted):
+        stored = np.array((status == Status.DONE).nonzero()) + corner[:, None]
+        cells = np.array([own[dim][at] for dim, at in zip(DIMS, stored, strict=True)])
+        found.append(cells[:, (cells >= 0).all(axis=0)])
+    positions = dict(zip(DIMS, np.concatenate(found, axis=1), strict=True))
+    return {dim: positions[dim] for dim in dims}
+
+
+def _pick(block: np.ndarray, index: tuple[np.ndarray, ...]) -> np.ndarray:
+    return block[index]
+
+
+def _values_at(variable: xr.Variable, cells: Positions) -> np.ndarray:
+    """A variable at these cells, reading each chunk that holds some of them once."""
+    count, dims = len(next(iter(cells.values()))), [str(dim) for dim in variable.dims]
+    index = tuple(cells[dim] for dim in dims)
+    if variable.chunks is None and not variable._in_memory:
+        variable = variable.chunk(variable.encoding.get("preferred_chunks", {}))
+    if variable.chunks is None or not dims or count == 0:
+        return np.broadcast_to(variable.values[index] if count else variable.dtype.type(), count)
+    starts = [np.cumsum((0, *sizes)) for sizes in variable.chunks]
+    numbers = [
+        np.searchsorted(s, at, side="right") - 1 for s, at in zip(starts, index, strict=True)
+    ]
+    flat = np.ravel_multi_index(numbers, variable.data.numblocks)
+    order = np.argsort(flat, kind="stable")
+    picks = []
+    for members in np.split(order, np.flatnonzero(np.diff(flat[order])) + 1):
+        number = tuple(int(axis[members[0]]) for axis in numbers)
+        within = tuple(at[members] - s[i] for at, s, i in zip(index, starts, number, strict=True))
+        picks.append(dask.delayed(_pick)(variable.data.blocks[number], within))
+    values = np.empty(count, variable.dtype)
+    values[order] = np.concatenate(dask.compute(*picks))
+    return values
+
+
+def table(cube: xr.Dataset) -> pd.DataFrame:
+    """A row for each filled cell, in the order of the axes."""
+    cube = cube.expand_dims("N") if not cube.dims else cube
+    cells = filled_cells(cube)
+    shape = [cube.sizes[dim] for dim in cells]
+    flat = np.unique(np.ravel_multi_index(tuple(cells.values()), shape))
+    cells = dict(zip(cells, np.unravel_index(flat, shape), strict=True))
+    names = dict.fromkeys([*(dim for dim in DIMS if dim in cube.coords), *cube.coords, *cube])
+    frame = pd.DataFrame(
+        {name: _values_at(cube.variables[name], cells) for name in names if name != STATUS}
+    )
+    return frame.dropna(subset="regret", ignore_index=True) if "regret" in frame else frame

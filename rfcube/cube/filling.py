@@ -1,0 +1,132 @@
+"""`plan` and `fill`: a study in, a cube out."""
+
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import closing, nullcontext
+from typing import Any
+
+import xarray as xr
+from distributed import Client
+from tqdm import tqdm
+
+from rfcube.cube.blocks import Request
+from rfcube.cube.cluster import hosts_of, local_client, local_host
+from rfcube.cube.dispatch import Dispatcher
+from rfcube.cube.fibres import Failure, Result
+from rfcube.cube.opening import open_cube
+from rfcube.cube.planning import Plan
+from rfcube.cube.schema import Status
+from rfcube.cube.study import PathLike, load_study
+from rfcube.cube.writer import Writer, writing
+from rfcube.errors import RfcubeError, one_of
+from rfcube.model.device import DEVICES
+
+_SAVE_SECONDS = 2.0  # each save rewrites chunks, so results wait this long for company
+
+
+def plan(
+    study: PathLike | Mapping[str, Any],
+    store: PathLike | None = None,
+    client: Client | None = None,
+    *,
+    workers: int | None = None,
+    device: str = "auto",
+) -> Plan:
+    """Check a study, and work out its missing fibres, time and peak memory. Writes no cube.
+
+    The arguments are those of `fill`.
+    """
+    device = one_of("device", device, DEVICES)
+    if client is not None and workers is not None:
+        raise RfcubeError("workers sizes the local cluster, so it cannot go with a client")
+    checked = load_study(study, store)
+    hosts = [local_host(workers, device)] if client is None else hosts_of(client, device)
+    return Plan(Request(checked), hosts, device)
+
+
+def fill(
+    study: PathLike | Mapping[str, Any],
+    store: PathLike | None = None,
+    client: Client | None = None,
+    *,
+    workers: int | None = None,
+    device: str = "auto",
+    progress: bool = True,
+) -> xr.Dataset:
+    """Compute the cells of a study that its cube lacks, and open the cube.
+
+    Parameters
+    ----------
+    study : path or mapping
+        A TOML study file, or a mapping of the same shape.
+    store : path, optional
+        Where the cube is kept, in place of the study's own `store`.
+    client : distributed.Client, optional
+        By default a local cluster runs for the length of the call.
+    workers : int, optional
+        The cores that the local cluster uses; by default all.
+    device : {"auto", "cpu", "gpu"}
+    progress : bool
+        Whether to show a bar on standard error.
+
+    Raises
+    ------
+    RfcubeError
+        Before any work if the study is wrong; or, once the rest is stored, if fibres failed.
+    """
+    return run(plan(study, store, client, workers=workers, device=device), client, progress)
+
+
+def run(plan: Plan, client: Client | None, progress: bool) -> xr.Dataset:
+    """Carry out a plan."""
+    path, failures = plan.request.store, []
+    if plan.jobs:
+        with writing(path, {dim: len(labels) for dim, labels in plan.labels.items()}) as writer:
+            plan.check_against(writer)  # another run may have written since the plan was made
+            writer = writer.grow(plan.labels, plan.records)
+            blocks = [job.block for job in plan.jobs]
+            writer.record_failures([], retried=blocks)
+            writer.mark(blocks, Status.PENDING)
+            cluster = (
+                nullcontext(client) if client else local_client(plan.slots, plan.needs_processes)
+            )
+            with cluster as running:
+                failures = _compute(plan, running, writer, progress)
+    if failures:
+        block, cause = failures[0]
+        raise RfcubeError(
+            f"{len(failures):,} of the fibres failed; the rest are stored in {path}. "
+            f"The first was {block.point}, seed = {block.seeds[0]}: {cause}"
+        )
+    return open_cube(path)
+
+
+def _compute(plan: Plan, client: Client, writer: Writer, progress: bool) -> list[Failure]:
+    unsaved: list[Result] = []
+    failures: list[Failure] = []
+    saved_at, fibres, done = 0.0, plan.summary()["fibres_to_do"], 0
+    bar = tqdm(
+        total=plan.core_seconds,
+        disable=not progress,
+        mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,  # a log
+        miniters=0,
+        smoothing=0,
+        bar_format="{percentage:3.0f}% |{bar}| {desc}{elapsed} gone, {remaining} left",
+    )
+    with bar, closing(Dispatcher(plan, client, writer).outcomes()) as outcomes:
+        try:
+            for outcome in outcomes:
+                unsaved += outcome.results
+                failures += outcome.failures
+                if unsaved and time.monotonic() - saved_at > _SAVE_SECONDS:
+                    writer.save(unsaved)
+                    unsaved, saved_at = [], time.monotonic()
+                done += sum(len(r.block.seeds) for r in outcome.results) + len(outcome.failures)
+                bar.set_description_str(f"{done:,} of {fibres:,} fibres, ", refresh=False)
+                bar.update(min(outcome.seconds, bar.total - bar.n))
+        finally:  # after Ctrl-C too
+            if unsaved:
+                writer.save(unsaved)
+            writer.record_failures(failures, retried=[])
+    return failures

@@ -1,0 +1,56 @@
+"""Checks on the tables and lists of a study, whose errors say where they are."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rfcube.errors import RfcubeError, nearest
+from rfcube.limits import MAX_AXIS_LABELS
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place` before the message of any mistake found inside."""
+    try:
+        yield
+    except RfcubeError as error:
+        raise RfcubeError(f"{place}: {error}") from None
+
+
+def table(value: Any, keys: Collection[str], required: Iterable[str] = ()) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise RfcubeError(f"expected a table with keys from {', '.join(keys)}, not {value!r}")
+    for key in value:
+        if key not in keys:
+            raise RfcubeError(f"unknown key '{key}'; {nearest(key, keys)}")
+    for key in required:
+        if key not in value:
+            raise RfcubeError(f"the key '{key}' is missing")
+    return value
+
+
+def listed(name: str, value: Any) -> list[Any]:
+    """One value, or a list, range or array of them, as a list."""
+    value = value.to_numpy() if hasattr(value, "to_numpy") else value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, str | Mapping) or not isinstance(value, Collection):
+        return [value]
+    if not 0 < len(value) <= MAX_AXIS_LABELS:
+        raise RfcubeError(f"{name} needs from 1 to {MAX_AXIS_LABELS:,} values, not {len(value):,}")
+    return list(value)
+
+
+def expanded_path(name: str, value: Any, folder: Path) -> Path:
+    """A path with ${VARIABLES} and ~ expanded, taken from `folder` if it is relative."""
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise RfcubeError(f"{name} must be a path, not {value!r}")
+
+    def lookup(match: re.Match[str]) -> str:
+        if not os.environ.get(match[1]):
+            raise RfcubeError(f"{name}: the environment variable {match[1]} is not set")
+        return os.environ[match[1]]
+
+    return folder / Path(re.sub(r"\$\{(\w+)\}", lookup, os.fspath(value))).expanduser()

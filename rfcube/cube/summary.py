@@ -1,0 +1,34 @@
+"""What a cube holds, for `rfcube info` and for the table after a run."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rfcube.cube.schema import FORMAT_KEY, LAWS, Status
+from rfcube.cube.store import Store
+
+
+def describe(path: str | os.PathLike[str]) -> dict[str, Any]:
+    store = Store(path)
+    totals = np.zeros(len(Status), np.int64)
+    for _, status in store.status_chunks():
+        totals += np.bincount(status.ravel(), minlength=len(Status))
+    return {
+        "store": str(store.path),
+        "format": store.attrs[FORMAT_KEY],
+        "labels": {dim: sorted(labels.tolist()) for dim, labels in store.labels.items()},
+        "cells": {status.name.lower(): int(totals[status]) for status in list(Status)[1:]},
+        "failures": store.failures,
+        "recipes": store.recipes,
+        "versions": store.attrs["versions"],
+    }
+
+
+def seed_means(cube: xr.Dataset) -> pd.DataFrame:
+    """Mean regret over seeds, with its standard error, beside the mean of each law."""
+    cells = cube[["regret", *LAWS]].rf.table().groupby(["dataset", "alpha", "d", "n", "N"])
+    regret = cells["regret"].agg(seeds="size", regret="mean", stderr="sem")
+    return regret.join(cells[list(LAWS)].mean()).reset_index()

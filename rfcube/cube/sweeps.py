@@ -1,0 +1,130 @@
+"""A sweep: the labels that one [[sweep]] table asks for on each axis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rfcube.cube.settings import listed, located, table
+from rfcube.errors import RfcubeError, real_number, whole_number
+from rfcube.limits import (
+    MAX_ALPHA,
+    MAX_AXIS_LABELS,
+    MAX_PAIRS,
+    MAX_SEED,
+    MAX_VOCABULARY,
+    MAX_WIDTH,
+)
+
+ALL = 0  # stands for "all" until the corpus has been counted
+_LOG_SPACED = ("min", "max", "count")
+_RULES = {"d": (), "n": ("phi",), "N": ("gamma", "beta")}
+_LARGEST = {"d": MAX_VOCABULARY, "n": MAX_PAIRS, "N": MAX_WIDTH}
+
+
+def scaled_width(d: Any, gamma: Any, beta: Any) -> Any:
+    """N = γ d^β, rounded and at least 1."""
+    return np.maximum(np.rint(gamma * (1.0 * d) ** beta), 1).astype(np.int64)
+
+
+def scaled_pairs(d: Any, phi: Any) -> Any:
+    """n = d/φ, rounded and at least 1."""
+    return np.maximum(np.rint(d / phi), 1)
+
+
+def alpha_label(value: Any) -> float:
+    """Rounded, so that 0.1 + 0.2 and 0.3 are one label."""
+    return round(real_number("alpha", value, 0, MAX_ALPHA), 12)
+
+
+def ratios(name: str, values: Any) -> list[float]:
+    """Checked values of phi, gamma or beta."""
+    low, high = {"phi": (1e-15, 1e8), "gamma": (1e-15, 1e8), "beta": (0, 1)}[name]
+    return [real_number(name, value, low, high) for value in listed(name, values)]
+
+
+def seed_labels(settings: Mapping[str, Any], default: list[int]) -> list[int]:
+    """`seeds` is a count or a list; `seed` is one label or a list."""
+    given = [key for key in ("seed", "seeds") if key in settings]
+    if len(given) != 1:
+        if given:
+            raise RfcubeError("give seed or seeds, not both")
+        return default
+    key, value = given[0], settings[given[0]]
+    if key == "seeds" and np.isscalar(value):
+        return list(range(whole_number(key, value, 1, MAX_AXIS_LABELS)))
+    return sorted({whole_number(key, seed, 0, MAX_SEED) for seed in listed(key, value)})
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The labels of d, n or N: some fixed, and some that follow d."""
+
+    fixed: list[int]
+    phi: list[float]
+    gamma_beta: list[tuple[float, float]]
+
+    @classmethod
+    def parse(cls, name: str, setting: Any) -> "Sizes":
+        sizes = cls([], [], [])
+        for item in listed(name, setting):
+            if isinstance(item, Mapping):
+                with located(name):
+                    sizes._add_rule(name, table(item, _LOG_SPACED + _RULES[name]))
+            elif name != "N" and isinstance(item, str) and item.lower() == "all":
+                sizes.fixed.append(ALL)
+            else:
+                sizes.fixed.append(whole_number(name, item, 1, _LARGEST[name]))
+        return sizes
+
+    def _add_rule(self, name: str, rule: Mapping[str, Any]) -> None:
+        if "phi" in rule:
+            self.phi.extend(ratios("phi", table(rule, ["phi"])["phi"]))
+        elif "gamma" in rule or "beta" in rule:
+            table(rule, _RULES["N"])
+            gammas, betas = (ratios(key, rule.get(key, 1)) for key in _RULES["N"])
+            if len(gammas) * len(betas) > MAX_AXIS_LABELS:
+                raise RfcubeError(f"gamma and beta give more than {MAX_AXIS_LABELS:,} widths")
+            self.gamma_beta.extend((gamma, beta) for gamma in gammas for beta in betas)
+        else:
+            table(rule, _LOG_SPACED, required=_LOG_SPACED)
+            low = whole_number("min", rule["min"], 1, _LARGEST[name])
+            high = whole_number("max", rule["max"], low, _LARGEST[name])
+            count = whole_number("count", rule["count"], 1 + (high > low), MAX_AXIS_LABELS)
+            # Twelve digits, so that a power of ten is the label one would type.
+            self.fixed.extend(
+                round(float(f"{x:.12g}")) for x in np.geomspace(low, high, count)[1:-1]
+            )
+            self.fixed.extend([low, high])
+
+    def at(self, d: int, everything: int = ALL) -> list[int]:
+        """The labels for vocabulary size d, with `everything` in place of "all"."""
+        labels = {size or everything for size in self.fixed}
+        for phi in self.phi:
+            labels.add(whole_number("n = d/phi", scaled_pairs(d, phi), 1, MAX_PAIRS))
+        if self.gamma_beta:
+            labels.update(scaled_width(d, *np.transpose(self.gamma_beta)).tolist())
+        return sorted(labels)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    datasets: list[str]
+    d: Sizes
+    n: Sizes
+    N: Sizes
+    alphas: list[float]  # empty for corpora, which bring their own
+    seeds: list[int]
+
+    @classmethod
+    def parse(cls, settings: Any, default_seeds: list[int]) -> "Sweep":
+        required = ("dataset", "d", "n", "N")
+        settings = table(settings, (*required, "alpha", "seed", "seeds"), required)
+        datasets = listed("dataset", settings["dataset"])
+        if not all(isinstance(label, str) for label in datasets):
+            raise RfcubeError(f"dataset must be a name or a list of names, not {datasets!r}")
+        alphas = listed("alpha", settings["alpha"]) if "alpha" in settings else []
+        d, n, N = (Sizes.parse(name, settings[name]) for name in _RULES)
+        labels = sorted(set(map(alpha_label, alphas)))
+        return cls(datasets, d, n, N, labels, seed_labels(settings, default_seeds))

@@ -1,0 +1,1 @@
+"""Synthetic samples and corpora, each as a sparse count matrix."""

@@ -1,0 +1,131 @@
+"""Samples with Zipf contexts, in which every row has the same collision probability A."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rfcube.data.drawing import distinct_words, multinomial, stream
+from rfcube.errors import RfcubeError, one_of, real_number, whole_number
+from rfcube.laws.ranks import zipf_terms
+from rfcube.limits import MAX_ALPHA, MAX_PAIRS, MAX_SAMPLE_DRAWS, MAX_SEED, MAX_VOCABULARY
+
+DEFAULT_COLLISION = 0.1
+_BLOCK_DRAWS = 2**20  # rows are drawn in blocks of about this cost; part of the stored format
+
+
+def zipf_probabilities(d: int, alpha: float) -> np.ndarray:
+    powers = np.arange(1.0, d + 1) ** -alpha
+    return powers / powers.sum()
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The next-word distribution that every context has, up to a rearrangement.
+
+    With a collision probability, it is on as few words as that allows. Without, it is Zipf's law.
+    """
+
+    collision: float | None
+
+    @classmethod
+    def of(cls, rows: Any, collision: Any) -> "Rows":
+        """From a user's two settings, either of which may be None."""
+        if rows is not None and one_of("rows", rows, ("sparse", "zipf")) == "zipf":
+            if collision is not None:
+                raise RfcubeError("collision cannot be set with rows = 'zipf', where it is Σ p²")
+            return cls(None)
+        given = DEFAULT_COLLISION if collision is None else collision
+        return cls(real_number("collision", given, 1 / MAX_VOCABULARY, 1))
+
+    def successors(self, d: int) -> int:
+        if self.collision is None:
+            return d
+        if (count := math.ceil(1 / self.collision - 1e-9)) > d:
+            raise RfcubeError(f"collision must be at least 1/d, but {self.collision} < 1/{d}")
+        return count
+
+    def weights(self, d: int, alpha: float) -> np.ndarray:
+        """The probabilities of a row's successors, largest first."""
+        if self.collision is None:
+            return zipf_probabilities(d, alpha)
+        m = self.successors(d)
+        first = (1 + math.sqrt(max(0.0, (m - 1) * (m * self.collision - 1)))) / m
+        return np.append(first, np.full(m - 1, (1 - first) / max(m - 1, 1)))
+
+    def true_collision(self, d: int, alpha: float) -> float:
+        p, weights = zipf_terms(d, alpha)
+        return float(p**2 @ weights) if self.collision is None else self.collision
+
+    def expected_draws(self, d: int, n: int, alpha: float) -> float:
+        """The random numbers that a sample needs, which bound its distinct pairs."""
+        p, weights = zipf_terms(d, alpha)
+        draws = float(np.minimum(n * p, self.successors(d)) @ weights)
+        if draws > MAX_SAMPLE_DRAWS:
+            raise RfcubeError(
+                f"a sample with d = {d:,}, n = {n:,} and these rows needs {draws:.1e} draws, "
+                f"above the limit of {MAX_SAMPLE_DRAWS:.0e}; lower d or n, or use sparser rows"
+            )
+        return draws
+
+
+def _successor_counts(
+    rng: np.random.Generator, totals: np.ndarray, weights: np.ndarray
+) -> sparse.csr_array:
+    """Each row's counts over its successors: all at once if it has many pairs, else one by one."""
+    many = totals >= len(weights)
+    dense = multinomial(rng, totals[many], weights)
+    dense_rows, dense_slots = dense.nonzero()
+    rows = np.repeat(np.flatnonzero(~many), totals[~many])
+    slots = np.searchsorted(np.cumsum(weights[:-1]), rng.random(len(rows)), side="right")
+    data = np.concatenate([dense[dense_rows, dense_slots], np.ones(len(rows), np.int64)])
+    where = np.append(np.flatnonzero(many)[dense_rows], rows), np.append(dense_slots, slots)
+    return sparse.csr_array((data, where), (len(totals), len(weights)))
+
+
+def draw(rows: Rows, d: int, n: int, alpha: float, seed: int) -> sparse.csr_array:
+    """`sample`, for arguments that have been checked."""
+    rng = stream("synthetic", rows.collision, d, n, alpha, seed)
+    weights = rows.weights(d, alpha)
+    totals = multinomial(rng, np.array([n]), zipf_probabilities(d, alpha))[0]
+    blocks = np.cumsum(np.minimum(totals, len(weights))) // _BLOCK_DRAWS
+    parts = []
+    for block in np.split(totals, np.flatnonzero(np.diff(blocks)) + 1):
+        counts = _successor_counts(rng, block, weights)
+        words = distinct_words(rng, np.diff(counts.indptr), d)
+        entries = counts.data, words.astype(np.int32), counts.indptr.astype(np.int32)
+        parts.append(sparse.csr_array(entries, (len(block), d)))
+        parts[-1].sort_indices()
+    return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+
+
+def sample(
+    d: int,
+    n: int,
+    alpha: float,
+    collision: float | None = None,
+    seed: int = 0,
+    rows: str = "sparse",
+) -> sparse.csr_array:
+    """Counts of n i.i.d. pairs over d words, whose contexts follow p_k ∝ k^−α.
+
+    Parameters
+    ----------
+    collision : float, default 0.1
+        A = Σ_j π(j|k)², between 1/d and 1. Each context gets ⌈1/A⌉ random successors.
+    rows : {"sparse", "zipf"}
+        With "zipf", each row is a rearrangement of p, and `collision` is left unset.
+
+    Examples
+    --------
+    >>> counts = sample(d=1000, n=10**15, alpha=1.0)
+    >>> int(counts.sum()), counts.nnz
+    (1000000000000000, 10000)
+    """
+    kind = Rows.of(rows, collision)
+    d, n = whole_number("d", d, 1, MAX_VOCABULARY), whole_number("n", n, 1, MAX_PAIRS)
+    alpha = real_number("alpha", alpha, 0, MAX_ALPHA)
+    kind.expected_draws(d, n, alpha)
+    return draw(kind, d, n, alpha, whole_number("seed", seed, 0, MAX_SEED))

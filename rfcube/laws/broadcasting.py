@@ -1,0 +1,62 @@
+"""Lets a law be written for flat arrays and called with numbers, arrays or DataArrays."""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rfcube.errors import RfcubeError
+from rfcube.limits import MAX_ALPHA, MAX_LAW_VOCABULARY
+
+_RANGES = {
+    "d": (1, MAX_LAW_VOCABULARY),
+    "n": (1, 1e30),
+    "N": (0, 1e30),
+    "alpha": (0, MAX_ALPHA),
+    "A": (0, 1),
+    "psi": (1e-30, 1),
+    "gamma": (1e-30, 1),
+}
+
+
+def _checked(name: str, values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise RfcubeError(f"{name} must be a number or an array of them, not {values!r}") from None
+    low, high = _RANGES[name]
+    if (outside := array[(array < low) | (array > high)]).size:
+        raise RfcubeError(f"{name} must lie between {low:g} and {high:g}, not {outside[0]:g}")
+    return array
+
+
+def broadcast(law: Callable[..., np.ndarray], **arguments: Any) -> Any:
+    """Call `law` on the arguments, checked and flattened. A NaN among them gives NaN."""
+
+    def on_arrays(*values: Any) -> Any:
+        arrays = np.broadcast_arrays(*map(_checked, arguments, values))
+        known = ~np.isnan(arrays).any(axis=0)
+        result = np.full(known.shape, np.nan)
+        if known.any():
+            result[known] = law(*(array[known] for array in arrays))
+        return result[()]
+
+    xarray = sys.modules.get("xarray")  # whoever holds a DataArray has imported it
+    if xarray and any(isinstance(value, xarray.DataArray) for value in arguments.values()):
+        return xarray.apply_ufunc(
+            on_arrays,
+            *arguments.values(),
+            dask="parallelized",
+            output_dtypes=[np.float64],
+            keep_attrs=False,
+        ).rename(None)
+    return on_arrays(*arguments.values())
+
+
+def groups(*keys: np.ndarray) -> Iterator[tuple[list[float], np.ndarray]]:
+    """Each distinct combination of the keys, and the positions that have it."""
+    order = np.lexsort(keys)
+    starts = np.flatnonzero(np.diff(np.array(keys)[:, order]).any(axis=0)) + 1
+    for members in np.split(order, starts) if len(order) else []:
+        yield [float(key[members[0]]) for key in keys], members

@@ -1,0 +1,68 @@
+"""The fixed point: the scale at which the contexts' leverages add up to the width."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+# At each of some scales: the leverages' sum, the sum of 1 − leverage, and the second's
+# derivative in log(scale).
+Sums = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+
+_ENTRIES = 2**17  # to a batch of widths, so that its temporaries stay in cache
+
+
+def batches(count: int, terms: int) -> list[slice]:
+    """Slices of `count` widths, each few enough to be set against `terms` terms at once."""
+    size = _ENTRIES // terms + 1
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def solve_scale(sums: Sums, odds: np.ndarray, least: float, most: float) -> np.ndarray:
+    """The scale, between least/odds and most/odds, at which the two sums stand in these odds.
+
+    Newton's method on logarithms, where the curve is nearly straight, inside a bracket. Working
+    with both sums keeps the digits whether the width is near 0 or near its greatest value.
+    """
+    target = np.log(odds)
+    low, high = np.log(least) - target - 1, np.log(most) - target + 1
+    guess = (low + high) / 2
+    active = np.arange(len(odds))
+    for attempt in range(200):
+        here = guess[active]
+        taken, left, slope = sums(np.exp(here))
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            excess = np.log(taken / left / odds[active])
+            step = excess / (slope / taken + slope / left)
+        low[active] = below = np.where(excess > 0, here, low[active])
+        high[active] = above = np.where(excess > 0, high[active], here)
+        inside = (below <= here + step) & (here + step <= above)
+        newton = inside & (attempt < 20 or attempt % 2 == 0)  # in case it circles
+        guess[active] = np.where(newton, here + step, (below + above) / 2)
+        active = active[~((newton & (np.abs(step) < 1e-8)) | (above - below < 1e-13))]
+        if len(active) == 0:
+            break
+    return np.exp(guess)
+
+
+def weighted_fixed_point(
+    p: np.ndarray, weights: np.ndarray, total: float, widths: np.ndarray
+) -> np.ndarray:
+    """The ν at which Σ weights · p/(p + ν) is each width. The weights add up to `total`."""
+
+    def sums(nu: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        inverse = 1 / (p + nu[:, None])
+        leverage, rest = p * inverse, nu[:, None] * inverse
+        return leverage @ weights, rest @ weights, (leverage * rest) @ weights
+
+    distinct, back = np.unique(widths, return_inverse=True)
+    nu = np.where(distinct == 0, np.inf, 0.0)
+    between = np.flatnonzero((distinct > 0) & (distinct < total))
+    for batch in batches(len(between), len(p)):
+        width = distinct[between[batch]]
+        nu[between[batch]] = solve_scale(sums, width / (total - width), p.min(), p.max())
+    return nu[back]
+
+
+def bias_share(widths: np.ndarray, nu: np.ndarray) -> np.ndarray:
+    """Nν, the bias over A. It is 1 at N = 0."""
+    return np.multiply(widths, nu, out=np.ones_like(nu), where=widths > 0)

@@ -1,0 +1,12 @@
+"""The largest inputs that rfcube accepts. The README lists them."""
+
+MAX_ALPHA = 16  # 10¹⁵ to this power still fits a float
+MAX_PAIRS = 10**15  # floats count exactly up to 9 × 10¹⁵
+MAX_SEED = 2**53
+MAX_VOCABULARY = 10**8  # for samples and fits
+MAX_LAW_VOCABULARY = 10**15
+MAX_WIDTH = 2**20
+MAX_SAMPLE_DRAWS = 10**9  # random numbers that one synthetic sample may need
+MAX_CELLS = 2 * 10**7  # that one study asks for
+MAX_AXIS_LABELS = 10**6
+MAX_CUBE_CELLS = 10**11  # the product of a cube's axes, empty cells too

@@ -1,0 +1,79 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import rfcube
+from rfcube.cli import main
+
+STUDY = """
+seeds = 3
+datasets."=1+1" = { collision = 0.5 }
+sweep = [{ dataset = ["zipf", "=1+1"], alpha = 1.0, d = 50, n = 1e4, N = [5, 50] }]
+"""
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "study.toml").write_text(STUDY)
+
+    def command(line, status=0):
+        assert main(line.split()) == status
+        output = capsys.readouterr()
+        return output.err if status else json.loads(output.out) if "--json" in line else output.out
+
+    return command
+
+
+def test_the_demo_shows_three_regimes_beside_the_laws(command):
+    table = pd.DataFrame(command("demo --json")["table"])
+    assert set(table.alpha) == {0.5, 1, 1.5}
+    assert_allclose(table.regret, table.law_context, rtol=0.04)
+    assert "0 to do" in command("demo")
+
+
+def test_plan_run_info_export(command, client):
+    assert command("plan study.toml --json")["cells_to_do"] == 12
+    assert "law_context" in command(f"run study.toml --scheduler {client.scheduler.address}")
+    assert command("plan study.toml --json")["cells_to_do"] == 0
+    assert command("info study.zarr --json")["labels"]["N"] == [5, 50]
+    assert "12 done" in command("info study.zarr")
+    expected = rfcube.open_cube("study.zarr").rf.table()
+    command("export study.zarr -o out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), expected, check_dtype=False)
+    command("export study.zarr -o OUT.CSV")
+    csv = pd.read_csv("OUT.CSV", engine="pyarrow")
+    assert csv.regret.tolist() == expected.regret.tolist()
+    assert set(csv.dataset) == {"'=1+1", "zipf"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run absent.toml", "absent.toml: cannot read the study"),
+        ("run study.toml --workers 0", "workers must be at least 1"),
+        ("info absent.zarr", "there is no cube at"),
+        ("info .", "is not an rfcube cube"),
+        ("export study.zarr -o out.xlsx", "name it .csv or .parquet"),
+    ],
+)
+def test_a_mistake_is_one_message(command, line, message):
+    error = command(line, status=1)
+    assert message in error
+    assert error.count("\n") == 1
+
+
+def test_the_core_needs_only_numpy_and_scipy():
+    program = (
+        "import sys\n"
+        "for name in 'dask distributed zarr xarray pandas pyarrow threadpoolctl'.split():\n"
+        "    sys.modules[name] = None\n"
+        "import rfcube.cli\nassert 'numpy' not in sys.modules\n"
+        "counts = rfcube.sample(600, 1e9, 1.0)\n"
+        "print(rfcube.regret_curve(counts, 300) / rfcube.laws.context_law(counts, 300))"
+    )
+    assert_allclose(float(subprocess.check_output([sys.executable, "-c", program])), 1, rtol=0.01)

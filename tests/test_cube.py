@@ -1,0 +1,166 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+from studies import TEXT, study
+
+import rfcube
+from rfcube import RfcubeError
+
+SCALED = {"d": [100, 400], "n": {"phi": 0.1}, "N": {"gamma": [0.1, 0.5], "beta": [0.5, 1]}}
+
+
+@pytest.fixture(scope="module")
+def store(client, tmp_path_factory):
+    """A ragged cube, grown so that its stored axes are out of order."""
+    path = tmp_path_factory.mktemp("ragged") / "cube.zarr"
+    rfcube.fill(study(SCALED), path, client)
+    flat = {"dataset": "flat", "alpha": 0.5, "N": [3, 7], "seed": 5}
+    rfcube.fill(study(flat, datasets={"flat": {"rows": "zipf"}}), path, client)
+    return path
+
+
+@pytest.fixture
+def cube(store):
+    return rfcube.open_cube(store)
+
+
+def test_opening_and_selecting_compute_nothing(store):
+    def refuse(*args, **kwargs):
+        raise AssertionError("something was computed")
+
+    with dask.config.set(scheduler=refuse):
+        cube = rfcube.open_cube(store)
+        selections = [
+            cube.sel(d=100).mean("seed"),
+            cube.rf.sel(dataset="flat"),
+            cube.rf.along(gamma=[0.1, 0.2], beta=1.0, phi=0.1),
+            cube.rf.with_law("mine", lambda N, collision: collision / N),
+            xr.open_dataset(store, engine="rfcube", chunks={}),
+        ]
+    assert all(dask.is_dask_collection(selection.regret) for selection in selections)
+
+
+def test_the_engine_gives_the_same_cube(store, cube):
+    opened = xr.open_dataset(store, engine="rfcube")
+    pd.testing.assert_frame_equal(opened.rf.table(), cube.rf.table())
+    xr.testing.assert_identical(opened, cube)
+
+
+def test_plain_xarray_reads_the_store(store, cube):
+    program = (
+        "import sys, xarray\nsys.modules['rfcube'] = None\n"
+        f"cube = xarray.open_zarr({str(store)!r})\n"
+        "print(cube.regret.sel(dataset='flat', width=7).sum().compute().item())"
+    )
+    output = subprocess.check_output([sys.executable, "-W", "error::RuntimeWarning", "-c", program])
+    assert float(output) == cube.regret.sel(dataset="flat", N=7).sum() > 0
+
+
+def test_the_store_survives_a_file_system_that_folds_case(store, cube, tmp_path):
+    for file in filter(lambda path: path.is_file(), store.rglob("*")):
+        folded = tmp_path / str(file.relative_to(store)).lower()
+        assert not folded.exists()
+        folded.parent.mkdir(exist_ok=True, parents=True)
+        shutil.copy(file, folded)
+    xr.testing.assert_identical(rfcube.open_cube(tmp_path), cube)
+
+
+def test_a_selection_can_be_saved(cube, tmp_path):
+    selection = cube.rf.sel(d=100).rename(N="width")
+    selection.to_zarr(tmp_path / "part.zarr", consolidated=False)
+    saved = xr.open_zarr(tmp_path / "part.zarr", consolidated=False)
+    assert_allclose(saved.regret, selection.regret)
+
+
+def test_a_newer_format_is_refused(store, tmp_path):
+    root = shutil.copytree(store, tmp_path / "cube") / "zarr.json"
+    metadata = json.loads(root.read_text())
+    metadata["attributes"]["rfcube_format"] = 2
+    root.write_text(json.dumps(metadata))
+    with pytest.raises(RfcubeError, match="has format 2"):
+        rfcube.open_cube(root.parent)
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+def test_sel_drops_the_labels_left_empty(cube, loaded):
+    cube = cube.load() if loaded else cube
+    part = cube.rf.sel(dataset="zipf", d=400)
+    labels = {dim: index.tolist() for dim, index in part.indexes.items()}
+    assert labels == {"n": [4000], "N": [2, 10, 40, 200], "alpha": [1.0], "seed": [0, 1]}
+    assert part.regret.notnull().all()
+    assert cube.rf.sel(N=slice(3, 5)).d.values.tolist() == [60, 100]
+    assert cube.rf.sel(dataset="flat", d=400).regret.size == 0
+    with pytest.raises(KeyError, match=r"d: \[60, 100, 400\]"):
+        cube.rf.sel(d=7)
+
+
+def test_along_follows_the_scaling(cube):
+    line = cube.rf.along(gamma=[0.1, 0.33], beta=1.0, phi=0.1).sel(dataset="zipf", alpha=1, seed=1)
+    assert line.N.sel(gamma=0.1).values.tolist() == [6, 10, 40]
+    assert line.n.values.tolist() == [600, 1000, 4000]
+    expected = [
+        rfcube.regret_curve(rfcube.sample(d, 10 * d, 1, seed=1), d / 10, 1) for d in (100, 400)
+    ]
+    assert_allclose(line.regret.sel(gamma=0.1), [np.nan, *expected], rtol=1e-10)
+    assert line.regret.sel(gamma=0.33).isnull().all()
+    assert_allclose(line.rf.table().regret, expected, rtol=1e-10)
+    one = cube.rf.sel(dataset="zipf", d=400).rf.along(gamma=0.5, beta=[0.5, 1])
+    assert_allclose(one.regret.squeeze(), cube.rf.sel(d=400, N=[10, 200]).regret.squeeze())
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda cube: cube,
+        lambda cube: cube.sel(d=100, N=[50, 1]),
+        lambda cube: cube.mean("seed"),
+        lambda cube: cube.where(cube.N > 5),
+        lambda cube: cube.assign_coords(d=cube.d * 2),
+        lambda cube: cube.rf.with_law("mine", lambda N: N**-1),
+    ],
+)
+def test_table_has_the_filled_cells(cube, derive):
+    derived = derive(cube)
+    table = derived.rf.table()
+    plain = derived.to_dataframe(derived.regret.dims).dropna(subset="regret").reset_index()
+    assert set(table) == set(plain) - {"regret_status"}
+    pd.testing.assert_frame_equal(table, plain[table.columns], check_dtype=False)
+
+
+def test_table_of_one_cell_and_of_none(cube):
+    cell = cube.sel(dataset="flat", d=60, n=5000, N=3, alpha=0.5, seed=5)
+    assert cell.rf.table().regret.tolist() == [float(cell.regret)]
+    assert cube.sel(dataset="flat", d=400).rf.table().empty
+
+
+def test_with_law_takes_names_or_the_dataset(cube):
+    named = cube.rf.with_law(
+        "mine", lambda d, n, N, alpha, A: rfcube.laws.zipf_law(d, n, N, alpha, A)
+    )
+    whole = cube.rf.with_law("mine", lambda c: c.collision * c.N * c.nu)
+    assert_allclose(named.law_mine, cube.law_zipf, rtol=1e-10)
+    assert_allclose(whole.law_mine, cube.law_bias, rtol=1e-10)
+    with pytest.raises(RfcubeError, match="did you mean 'alpha'"):
+        cube.rf.with_law("mine", lambda N, alpah: N)
+
+
+def test_counts_draws_the_sample_again(cube, fill, text_file):
+    found = cube.rf.counts(dataset="flat", d=60, n=5000, alpha=0.5, seed=5)
+    assert (found != rfcube.sample(60, 5000, 0.5, seed=5, rows="zipf")).nnz == 0
+    with pytest.raises(RfcubeError, match="choose one seed"):
+        cube.rf.counts(d=100)
+    with pytest.raises(RfcubeError, match="no fibre has been filled"):
+        cube.rf.counts(dataset="flat", d=100, n=1000, alpha=1.0, seed=0)
+    text = fill({**TEXT, "n": 700}, datasets={"text": {"files": text_file, "rare": "drop"}})
+    counts = text.rf.counts(seed=1)
+    assert counts.sum() == 700
+    assert_allclose(rfcube.regret_curve(counts, [4, 16], 1), text.regret.sel(seed=1).squeeze())
+    assert str(text_file.parent) not in json.dumps(text.attrs)
