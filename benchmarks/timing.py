@@ -1,8 +1,10 @@
 """What the benchmarks share. Needs only NumPy."""
 
 import argparse
+import contextlib
 import os
 import statistics
+import subprocess
 import time
 from pathlib import Path
 
@@ -54,3 +56,19 @@ def weighted_problem(counts, omega):
     seen = totals > 0
     X = np.sqrt(totals[seen] / totals.sum())[:, None] * omega[seen]
     return X, counts[seen].multiply((totals[seen] * totals.sum())[:, None] ** -0.5).tocsr()
+
+
+def whole_process(*command, env=None):
+    """Wall seconds of a command, and the peak of the resident bytes of all its processes."""
+    import psutil
+
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, env={**os.environ, **(env or {})}, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+            process.wait(0.1)
+    if process.wait():
+        raise SystemExit(f"{command} failed")
+    return time.perf_counter() - start, peak

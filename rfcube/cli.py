@@ -103,6 +103,46 @@ def _export(args: argparse.Namespace) -> None:
     print(f"Wrote {export(args.store, args.output):,} cells to {args.output}")
 
 
+def _read_corpus(args: argparse.Namespace) -> Any:
+    from rfcube.data.reading import read_corpus
+
+    settings = {key: vars(args)[key] for key in ("field", "encoding", "dtype", "eos_id", "workers")}
+    return read_corpus(args.files, args.tokenizer, args.d, **settings)
+
+
+def _corpus(args: argparse.Namespace) -> None:
+    figures = _read_corpus(args).summary(args.d and int(args.d))
+    if args.json:
+        return _print_json({key: None if x != x else x for key, x in figures.items()})
+    lines = [
+        "Tokens:         {tokens:,}, with one <eos> a record",
+        "Words:          {types:,}",
+        "Distinct pairs: {distinct_pairs:,} at d = {d:,}",
+        "alpha:          {alpha:.4f}",
+        "A:              {collision:.6g} at d = {d:,}",
+        "Zipf's fit:     cumulative shares differ by at most {zipf_distance:.1%}; "
+        "divergence {zipf_bits:.3f} bits",
+    ]
+    print("\n".join(lines).format_map(figures))
+    if figures["null_records"]:
+        print(f"Skipped:        {figures['null_records']:,} records whose text is null")
+    if figures["passed_over"]:
+        print(f"Not read:       {', '.join(figures['passed_over'])}")
+
+
+def _add_corpus_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tokenizer",
+        default="whitespace",
+        help="whitespace (default), characters, bpe:SIZE, a tokenizer.json or a Hub model",
+    )
+    parser.add_argument("--field", default="text", help="the key or column with the text")
+    parser.add_argument("--encoding", default="utf-8")
+    parser.add_argument("--dtype", help="of the token ids in a .bin file, such as uint16")
+    parser.add_argument("--eos-id", type=int, help="the token id that ends a record")
+    parser.add_argument("--workers", type=int, metavar="K", help="cores to use; default: all")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="rfcube", description="Measure the regret of a random-features bigram model."
@@ -134,6 +174,10 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("-o", "--output", required=True, help="a .csv or .parquet file")
     for sub in (info, export):
         sub.add_argument("store", help="the cube's folder")
+    corpus = command(_corpus, "count a corpus, and show its sizes, alpha and A")
+    corpus.add_argument("files", nargs="+", metavar="FILE", help="files, folders or globs")
+    corpus.add_argument("--d", type=float, help="count pairs at this vocabulary size; default: all")
+    _add_corpus_options(corpus)
     return parser
 
 

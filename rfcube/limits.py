@@ -10,3 +10,5 @@ MAX_SAMPLE_DRAWS = 10**9  # random numbers that one synthetic sample may need
 MAX_CELLS = 2 * 10**7  # that one study asks for
 MAX_AXIS_LABELS = 10**6
 MAX_CUBE_CELLS = 10**11  # the product of a cube's axes, empty cells too
+MAX_RECORD_CHARACTERS = 10**9
+MAX_WORKERS = 1024

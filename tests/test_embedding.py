@@ -6,7 +6,8 @@ from scipy import stats
 from rfcube import embedding
 from rfcube.model.device import Device
 from rfcube.model.embeddings import RandomEmbedding
-from rfcube.model.streams import splitmix, ziggurat_edges
+from rfcube.model.streams import ziggurat_edges
+from rfcube.splitmix import splitmix
 
 
 def test_splitmix_gives_its_published_outputs():

@@ -62,9 +62,9 @@ def same_rows(rows: np.ndarray) -> Iterable[np.ndarray]:
 class Request:
     """A study with its corpora counted and its sweeps written out. No two blocks share a fibre."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, workers: int | None) -> None:
         self.store = study.store
-        self.recipes = {label: _ready(study, label) for label in study.recipes}
+        self.recipes = {label: _ready(study, label, workers) for label in study.recipes}
         self.samplers: dict[tuple[str, int], Sampler] = {}
         self.sizes: dict[Point, SampleSize] = {}
         self._parts: dict[Point, list[Block]] = defaultdict(list)
@@ -110,13 +110,13 @@ class Request:
                 self._parts[point].append(Block(point, seeds, widths))
 
 
-def _ready(study: Study, label: str) -> ReadyRecipe:
+def _ready(study: Study, label: str, workers: int | None) -> ReadyRecipe:
     recipe = study.recipes[label]
     if not isinstance(recipe, CorpusRecipe):
         return recipe
     sizes = [d for sweep in study.sweeps if label in sweep.datasets for d in sweep.d.fixed]
     with located(f"datasets.{label}"):
-        return recipe.count(None if ALL in sizes else max(sizes))
+        return recipe.count(None if ALL in sizes else max(sizes), workers)
 
 
 def _merged(parts: list[Block]) -> list[Block]:

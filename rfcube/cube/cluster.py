@@ -6,7 +6,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -18,7 +17,9 @@ from distributed.system import MEMORY_LIMIT
 
 from rfcube.cube.cost import PROCESS_BYTES
 from rfcube.errors import RfcubeError, whole_number
+from rfcube.limits import MAX_WORKERS
 from rfcube.model.device import gpu_problem
+from rfcube.processes import script_not_rerun
 
 
 class Host(NamedTuple):
@@ -52,7 +53,7 @@ def _usable(memory: float, processes: int) -> float:
 
 def local_host(workers: int | None, device: str) -> Host:
     """This machine, as the default cluster will use it."""
-    slots = CPU_COUNT if workers is None else whole_number("workers", workers, 1, 1024)
+    slots = CPU_COUNT if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
     machine = _abilities(device)
     # No limit is set on these workers, so only the system needs a margin.
     memory = 0.95 * machine.memory - (slots + 1) * PROCESS_BYTES
@@ -84,9 +85,7 @@ def local_client(slots: int, processes: bool) -> Iterator[Client]:
     """A cluster of one-thread workers on loopback, which leaves this process as it found it."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ))  # Dask's nanny sets BLAS's variables here
-        # A spawned worker would run the user's script again, unless it has a `__main__` guard.
-        main = ModuleSpec("__main__", None)
-        stack.enter_context(mock.patch.object(sys.modules["__main__"], "__spec__", main))
+        stack.enter_context(script_not_rerun())
         settings = {
             "distributed.worker.profile.enabled": False,
             "distributed.scheduler.worker-ttl": None,  # the nanny notices a death at once

@@ -42,7 +42,7 @@ def plan(
         raise RfcubeError("workers sizes the local cluster, so it cannot go with a client")
     checked = load_study(study, store)
     hosts = [local_host(workers, device)] if client is None else hosts_of(client, device)
-    return Plan(Request(checked), hosts, device)
+    return Plan(Request(checked, workers), hosts, device)
 
 
 def fill(

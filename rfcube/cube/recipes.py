@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from rfcube.cube.samplers import CorpusSampler, SyntheticSampler
-from rfcube.cube.settings import expanded_path, listed, table
+from rfcube.cube.settings import expanded, listed, location, table
 from rfcube.cube.sweeps import alpha_label
 from rfcube.data.corpus import RARE, Corpus
+from rfcube.data.files.hub import OPENWEBTEXT2, PINNED_SIZES, WIKITEXT_2
 from rfcube.data.synthetic import Rows
 from rfcube.errors import RfcubeError, one_of
 from rfcube.model.streams import DISTRIBUTIONS
 
-BUILT_IN: dict[str, dict[str, Any]] = {"zipf": {}}
+BUILT_IN = {"zipf": None, "wikitext-2": WIKITEXT_2, "openwebtext2": OPENWEBTEXT2}  # their files
 _SYNTHETIC_KEYS = ("collision", "rows")
-_CORPUS_KEYS = ("files", "tokenizer", "rare", "alpha")
+_READING_KEYS = ("tokenizer", "field", "encoding", "dtype", "eos_id")
+_CORPUS_KEYS = ("files", *_READING_KEYS, "rare", "alpha", "large_download")
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,37 @@ class SyntheticRecipe:
 
 @dataclass(frozen=True)
 class CorpusRecipe:
-    files: list[Path]
-    tokenizer: str
+    files: list[str]
+    reading: dict[str, Any]  # arguments of `read_corpus`
     rare: str
     alpha: float | None
     embedding: str
+    large_download: bool
 
-    def count(self, max_d: int | None) -> "CountedRecipe":
+    def count(self, max_d: int | None, workers: int | None = None) -> "CountedRecipe":
         from rfcube.data.reading import read_corpus
 
-        return CountedRecipe(self, read_corpus(self.files, self.tokenizer, max_d))
+        if (
+            size := sum(PINNED_SIZES.get(file, 0) for file in self.files)
+        ) and not self.large_download:
+            raise RfcubeError(
+                f"this corpus is a download of {size / 1e9:.0f} GB, and counting it takes about as "
+                "much disk again. To agree, set large_download = true in its table; or name a "
+                "local copy in `files`"
+            )
+        corpus = read_corpus(self.files, max_d=max_d, workers=workers, **self.reading)
+        return CountedRecipe(self, corpus)
+
+    def source(self, folder: Path) -> dict[str, Any]:
+        """Paths are relative, so that a project can move and a shared cube names no home folder."""
+
+        def relative(value: Any) -> Any:
+            absolute = isinstance(value, str) and Path(value).is_absolute()
+            return os.path.relpath(value, folder) if absolute else value
+
+        reading = {key: relative(value) for key, value in self.reading.items()}
+        agreed = {"large_download": True} if self.large_download else {}
+        return {"files": list(map(relative, self.files)), **reading, **agreed}
 
 
 @dataclass(frozen=True)
@@ -71,11 +94,7 @@ class CountedRecipe:
         return {
             "settings": {"rare": recipe.rare, "alpha": self.alpha, "embedding": recipe.embedding},
             "content": self.corpus.digest,
-            # Relative, so that a project can move and a shared cube names nobody's home folder.
-            "source": {
-                "files": [os.path.relpath(path, store.parent) for path in recipe.files],
-                "tokenizer": recipe.tokenizer,
-            },
+            "source": recipe.source(store.parent),
         }
 
 
@@ -83,19 +102,26 @@ Recipe = SyntheticRecipe | CorpusRecipe
 ReadyRecipe = SyntheticRecipe | CountedRecipe
 
 
-def parse_recipe(settings: Any, folder: Path) -> Recipe:
+def parse_recipe(settings: Any, folder: Path, default_file: str | None = None) -> Recipe:
     settings = table(settings, (*_CORPUS_KEYS, *_SYNTHETIC_KEYS, "embedding"))
+    settings = {"files": default_file, **settings} if default_file else settings
     embedding = one_of("embedding", settings.get("embedding", "gaussian"), DISTRIBUTIONS)
     if "files" not in settings:
         _refuse(settings, _CORPUS_KEYS, "is for a corpus, but no files are given")
         return SyntheticRecipe(Rows.of(settings.get("rows"), settings.get("collision")), embedding)
     _refuse(settings, _SYNTHETIC_KEYS, "is for synthetic data, but files are given")
+    reading = {key: settings[key] for key in _READING_KEYS if key in settings}
+    if "tokenizer" in reading:
+        name = expanded("tokenizer", reading["tokenizer"])
+        is_file = name.lower().endswith(".json")
+        reading["tokenizer"] = location("tokenizer", name, folder) if is_file else name
     return CorpusRecipe(
-        [expanded_path("files", path, folder) for path in listed("files", settings["files"])],
-        settings.get("tokenizer", "whitespace"),
+        [location("files", path, folder) for path in listed("files", settings["files"])],
+        reading,
         one_of("rare", settings.get("rare", "merge"), RARE),
         alpha_label(settings["alpha"]) if "alpha" in settings else None,
         embedding,
+        settings.get("large_download") is True,
     )
 
 

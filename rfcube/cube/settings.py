@@ -43,14 +43,20 @@ def listed(name: str, value: Any) -> list[Any]:
     return list(value)
 
 
-def expanded_path(name: str, value: Any, folder: Path) -> Path:
-    """A path with ${VARIABLES} and ~ expanded, taken from `folder` if it is relative."""
+def expanded(name: str, value: Any) -> str:
+    """A path or URL with each ${VARIABLE} or ${VARIABLE:-default} filled in."""
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise RfcubeError(f"{name} must be a path, not {value!r}")
 
     def lookup(match: re.Match[str]) -> str:
-        if not os.environ.get(match[1]):
+        if (found := os.environ.get(match[1]) or match[2]) is None:
             raise RfcubeError(f"{name}: the environment variable {match[1]} is not set")
-        return os.environ[match[1]]
+        return found
 
-    return folder / Path(re.sub(r"\$\{(\w+)\}", lookup, os.fspath(value))).expanduser()
+    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", lookup, os.fspath(value))
+
+
+def location(name: str, value: Any, folder: Path) -> str:
+    """A URL, or a path with ~ expanded that is taken from `folder` if it is relative."""
+    text = expanded(name, value)
+    return text if "://" in text else str(folder / Path(text).expanduser())

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rfcube.cube.recipes import BUILT_IN, CorpusRecipe, Recipe, parse_recipe
-from rfcube.cube.settings import expanded_path, listed, located, table
+from rfcube.cube.settings import listed, located, location, table
 from rfcube.cube.sweeps import ALL, Sweep, seed_labels
 from rfcube.errors import RfcubeError, nearest
 
@@ -24,7 +24,7 @@ class Study:
 
 def load_study(study: PathLike | Mapping[str, Any], store: PathLike | None = None) -> Study:
     """Read a study. `store`, taken from the working folder, overrides the study's own."""
-    override = {} if store is None else {"store": expanded_path("store", store, Path.cwd())}
+    override = {} if store is None else {"store": location("store", store, Path.cwd())}
     if isinstance(study, Mapping):
         return _parse({**study, **override}, Path.cwd())
     path = Path(study).expanduser()
@@ -48,9 +48,9 @@ def _parse(settings: Mapping[str, Any], folder: Path) -> Study:
     if not isinstance(datasets, Mapping):
         raise RfcubeError("datasets must hold a table for each label, as in [datasets.my-text]")
     recipes = {}
-    for label, recipe in {**BUILT_IN, **datasets}.items():
+    for label, recipe in {**{name: {} for name in BUILT_IN}, **datasets}.items():
         with located(f"datasets.{label}"):
-            recipes[label] = parse_recipe(recipe, folder)
+            recipes[label] = parse_recipe(recipe, folder, BUILT_IN.get(label))
     sweeps, seeds = [], seed_labels(settings, default=[0])
     for number, sweep in enumerate(listed("sweep", settings["sweep"]), 1):
         with located(f"sweep {number}"):
@@ -58,9 +58,9 @@ def _parse(settings: Mapping[str, Any], folder: Path) -> Study:
             for label in sweeps[-1].datasets:
                 _check_dataset(sweeps[-1], label, recipes)
     used = {label: recipes[label] for sweep in sweeps for label in sweep.datasets}
-    if "://" in str(settings["store"]):
-        raise RfcubeError(f"store must be a local folder, not the URL {settings['store']}")
-    return Study(expanded_path("store", settings["store"], folder).resolve(), used, sweeps)
+    if "://" in (store := location("store", settings["store"], folder)):
+        raise RfcubeError(f"store must be a local folder, not the URL {store}")
+    return Study(Path(store).resolve(), used, sweeps)
 
 
 def _check_dataset(sweep: Sweep, label: str, recipes: Mapping[str, Recipe]) -> None:

@@ -1,11 +1,15 @@
 """A counted corpus: its ranked words and its pairs."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import rel_entr
 
+from rfcube.counts import Contexts
+from rfcube.data.synthetic import zipf_probabilities
 from rfcube.errors import RfcubeError, one_of, whole_number
 from rfcube.limits import MAX_ALPHA, MAX_VOCABULARY
 
@@ -41,13 +45,32 @@ class Corpus:
     pairs : scipy.sparse.csr_array
         Counts by rank. If the corpus was read with `max_d`, the last row and column hold all
         ranks from `max_d` on.
+    words : pyarrow.Array
+        The word, or the token id, of each rank; as far as `max_d`.
     digest : str
         A hash of all the pairs, whatever files they came in.
+    null_records : int
+        Records skipped because their text was null.
+    passed_over : list of str
+        Files beside the data that were not read, such as a README.
     """
 
     frequencies: np.ndarray
     pairs: sparse.csr_array
+    words: Any
     digest: str
+    null_records: int = 0
+    passed_over: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Corpus of {self.tokens:,} tokens and {self.types:,} words, alpha {self.alpha:.3f}>"
+        )
+
+    @property
+    def complete(self) -> bool:
+        """Whether every word has a row of its own in `pairs`."""
+        return len(self.words) == self.types
 
     @property
     def tokens(self) -> int:
@@ -74,8 +97,8 @@ class Corpus:
         kept = self.pairs.shape[0]
         if size > self.types:
             raise RfcubeError(f"d = {size:,} is above the corpus's {self.types:,} distinct words")
-        if size >= kept < self.types:
-            raise RfcubeError(f"d = {size:,} is above the max_d = {kept - 1:,} it was read with")
+        if size > len(self.words):
+            raise RfcubeError(f"d = {size:,} needs the corpus to be read with a larger max_d")
         if one_of("rare", rare, RARE) == "drop" or size == kept:
             return self.pairs[:size, :size].copy()
         # Row starts and columns are cut to the last class, and the repeats that makes are summed.
@@ -84,3 +107,25 @@ class Corpus:
         merged = sparse.csr_array(entries, (size, size))
         merged.sum_duplicates()
         return merged
+
+    def summary(self, d: int | None = None) -> dict[str, Any]:
+        """Its sizes, α, and A; the distinct pairs and A are at vocabulary size d.
+
+        `zipf_distance` is the largest gap between the share of tokens in the first k ranks and
+        the share that Zipf's law gives them. `zipf_bits` is the Kullback–Leibler divergence.
+        """
+        size = min(d or self.types, self.types)
+        counts = self.pairs if size == self.pairs.shape[0] else self.counts(size)
+        observed, zipf = self.frequencies / self.tokens, zipf_probabilities(self.types, self.alpha)
+        return {
+            "tokens": self.tokens,
+            "types": self.types,
+            "d": size,
+            "distinct_pairs": counts.nnz,
+            "alpha": self.alpha,
+            "collision": Contexts.of(counts).collision,
+            "zipf_distance": float(np.abs(np.cumsum(observed - zipf)).max()),
+            "zipf_bits": float(rel_entr(observed, zipf).sum() / np.log(2)),
+            "null_records": self.null_records,
+            "passed_over": self.passed_over,
+        }

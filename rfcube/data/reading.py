@@ -1,40 +1,89 @@
-"""Counting the pairs of text files."""
+"""`read_corpus`: files in, counts out, from the cache where it has them."""
 
-import hashlib
+import dataclasses
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
-from scipy import sparse
+import filelock
+from dask.system import CPU_COUNT
 
-from rfcube.data.corpus import EOS, Corpus
-from rfcube.errors import RfcubeError, one_of
+from rfcube.data.corpus import Corpus
+from rfcube.data.counting import cache, count
+from rfcube.data.counting.storage import DamagedCacheError
+from rfcube.data.files.formats import Settings, suffix_of
+from rfcube.data.files.locating import locate
+from rfcube.data.files.matrix import read_matrix
+from rfcube.data.tokenizing import find_tokenizer
+from rfcube.errors import RfcubeError, whole_number
+from rfcube.limits import MAX_VOCABULARY, MAX_WORKERS
+
+Source = str | os.PathLike[str]
 
 
 def read_corpus(
-    files: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-    tokenizer: str = "whitespace",
+    files: Source | Iterable[Source],
+    tokenizer: str | Path = "whitespace",
     max_d: int | None = None,
+    *,
+    field: str = "text",
+    encoding: str = "utf-8",
+    dtype: Any = None,
+    eos_id: int | None = None,
+    workers: int | None = None,
+    progress: bool = True,
 ) -> Corpus:
-    """Count the pairs of UTF-8 text files, in which each line is a record."""
-    one_of("tokenizer", tokenizer, ["whitespace"])
-    tokens: list[str] = []
-    for path in map(Path, [files] if isinstance(files, str | os.PathLike) else files):
+    """Count the words and the pairs of a corpus.
+
+    Parameters
+    ----------
+    files : path, or list of paths
+        Files, folders, globs or hf:// names: text, JSON Lines, Parquet or token ids, plain,
+        compressed or in archives; or one .npz count matrix.
+    tokenizer : str
+        "whitespace", "characters", "bpe:SIZE", a tokenizer.json or a Hub model's name.
+    max_d : int, optional
+        The largest vocabulary size that `Corpus.counts` will be asked for. It bounds the memory.
+    field : str
+        The key or column that holds the text, in JSON Lines and Parquet.
+    encoding : str
+        Of text and JSON Lines.
+    dtype, eos_id : optional
+        For token ids: the integer type of a .bin file, and the id that ends a record.
+    workers : int, optional
+        Cores to count on; by default all.
+    progress : bool
+        Whether a large count shows a bar on a terminal.
+    """
+    settings = Settings.checked(field, encoding, dtype, eos_id)
+    limit = None if max_d is None else whole_number("max_d", max_d, 1, MAX_VOCABULARY)
+    cores = CPU_COUNT if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
+    chosen = find_tokenizer(tokenizer)
+    paths, passed_over = locate([files] if isinstance(files, str | os.PathLike) else files)
+    if len(paths) == 1 and suffix_of(paths[0].name) == ".npz":
+        return read_matrix(paths[0])
+    stamps = cache.stamps(paths)
+    folder = cache.folder_for(paths, vars(settings), chosen.identity, count.PIECE_BYTES)
+
+    def counted() -> Corpus:
+        folder.mkdir(exist_ok=True)
         try:
-            with path.open(encoding="utf-8-sig") as lines:
-                tokens.extend(token for line in lines for token in (*line.split(), EOS))
-        except (OSError, UnicodeError) as error:
-            raise RfcubeError(f"cannot read {path}: {error}") from None
-    if not tokens:
-        raise RfcubeError("the corpus is empty")
-    encoded = pa.array(tokens).dictionary_encode()
-    ids = encoded.indices.to_numpy()
-    frequencies = np.bincount(ids)
-    table = pa.table({"word": encoded.dictionary, "count": frequencies})
-    order = pa.compute.sort_indices(table, [("count", "descending"), ("word", "ascending")])
-    ranks = np.argsort(order.to_numpy())[ids]
-    pairs = sparse.csr_array((np.ones(len(ranks), np.int64), (np.roll(ranks, 1), ranks)))
-    digest = hashlib.sha256(pairs.indices.tobytes() + pairs.data.tobytes()).hexdigest()
-    return Corpus(np.sort(frequencies)[::-1], pairs, digest)
+            corpus = count.count(paths, settings, chosen, limit, folder, cores, progress)
+        finally:
+            if cache.stamps(paths) != stamps:
+                shutil.rmtree(folder)
+                raise RfcubeError(f"{paths[0]}: the corpus changed while it was being counted")
+        cache.keep(folder, corpus)
+        if corpus.complete:  # otherwise a larger max_d will want them
+            shutil.rmtree(folder / "runs")
+        return corpus
+
+    with filelock.FileLock(folder.with_suffix(".lock")):  # a second reader waits for the counts
+        try:
+            corpus = cache.find(folder, limit) or counted()
+        except DamagedCacheError:
+            shutil.rmtree(folder / "runs")
+            corpus = counted()
+    return dataclasses.replace(corpus, passed_over=passed_over + corpus.passed_over)

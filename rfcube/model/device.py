@@ -92,7 +92,7 @@ class Device:
 
     def tile(self, width: int) -> int:
         """Columns to a panel. Wide ones multiply faster, but waste flops on the diagonal."""
-        return 128 if width <= 2048 else 256 if width <= 8192 else 512
+        return 128 if width <= 1280 else 256 if width <= 3072 else 512
 
     def sparse(self, matrix: scipy.sparse.csr_array) -> Any:
         return matrix

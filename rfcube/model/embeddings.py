@@ -9,8 +9,9 @@ import numpy as np
 from rfcube.errors import RfcubeError, one_of, whole_number
 from rfcube.limits import MAX_SEED, MAX_VOCABULARY, MAX_WIDTH
 from rfcube.model.device import Array, Device
-from rfcube.model.streams import DISTRIBUTIONS, splitmix
+from rfcube.model.streams import DISTRIBUTIONS
 from rfcube.model.tiles import spans
+from rfcube.splitmix import splitmix
 
 
 class Embedding(ABC):

@@ -12,26 +12,11 @@ from collections.abc import Callable
 import numpy as np
 
 from rfcube.model.device import Array, Device
+from rfcube.splitmix import splitmix
 
-_STEP = 0x9E3779B97F4A7C15
 _LAYERS = 1024
 _TAIL_START = 4.038849846109505  # where 1,024 layers of equal area close at the mode
 _TAIL_MASS = math.erfc(_TAIL_START / math.sqrt(2)) / 2
-
-
-def _mix(state: Array) -> Array:
-    """SplitMix64's output function, in place."""
-    state ^= state >> np.uint64(30)
-    state *= np.uint64(0xBF58476D1CE4E5B9)
-    state ^= state >> np.uint64(27)
-    state *= np.uint64(0x94D049BB133111EB)
-    state ^= state >> np.uint64(31)
-    return state
-
-
-def splitmix(seeds: Array, positions: Array) -> Array:
-    """Output number `positions`, from 0, of SplitMix64 started at `seeds`. Both are uint64."""
-    return _mix(seeds + (positions + np.uint64(1)) * np.uint64(_STEP))
 
 
 def _open_unit(bits: Array) -> Array:

@@ -1,0 +1,1 @@
+"""From batches of records to ranked pair counts, in bounded memory and through a cache."""

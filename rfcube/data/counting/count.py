@@ -1,0 +1,144 @@
+"""A count from start to end, as three rounds of Dask tasks: tokenise, rank, count pairs."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rfcube.data.corpus import Corpus
+from rfcube.data.counting import pairs, storage, vocabulary
+from rfcube.data.counting.runs import Spill, batches_of, save_run
+from rfcube.data.files.formats import Settings
+from rfcube.data.files.parts import Part, pieces_of
+from rfcube.data.tokenizing import Model, Tokenizer, Tokens, UntrainedBpe, Whitespace, texts_of
+from rfcube.errors import RfcubeError
+from rfcube.processes import process_pool
+
+PIECE_BYTES = 2**24
+_WORTH_PROCESSES = 2**27  # below this, threads finish before processes have started
+_MOST_COPIES = 8  # tasks that each hold a vocabulary or a matrix, or that unpack the same stream
+
+Compute = Callable[[Iterable[Callable[[], Any]]], list[Any]]
+
+
+@contextmanager
+def _computing(workers: int, size: int, progress: bool) -> Iterator[Compute]:
+    """Runs tasks on this machine, which is the one that is sure to see the files."""
+    with ExitStack() as stack:
+        options: dict[str, Any] = {"scheduler": "sync"}
+        if workers > 1 and size < _WORTH_PROCESSES:
+            options = {"scheduler": stack.enter_context(ThreadPoolExecutor(workers))}
+        elif workers > 1:
+            options = {"scheduler": stack.enter_context(process_pool(workers)), "chunksize": 1}
+        if progress and size >= _WORTH_PROCESSES:
+            from tqdm.dask import TqdmCallback
+
+            stack.enter_context(TqdmCallback(desc="counting", leave=False, disable=None))
+
+        def compute(tasks: Iterable[Callable[[], Any]]) -> list[Any]:
+            first, *rest = tasks
+            if not rest:
+                return [first()]
+            import dask
+
+            lazy = [dask.delayed(task, pure=False, traverse=False)() for task in (first, *rest)]
+            try:
+                return list(dask.compute(*lazy, **options))
+            except BrokenExecutor:
+                raise RfcubeError(
+                    "a worker died while counting, perhaps for lack of memory; "
+                    "run again with fewer workers or a smaller d, and the count will resume"
+                ) from None
+
+        yield compute
+
+
+def _trained(
+    bpe: UntrainedBpe, pieces: list[list[Part]], settings: Settings, folder: Path
+) -> Model:
+    if not (path := folder / "tokenizer.json").exists():
+        batches = (batch for piece in pieces for batch in batches_of(piece, settings, []))
+        trained = bpe.train(text for batch in batches for text in texts_of(batch.load()))
+        with storage.replacing(path) as file:
+            file.write(trained.encode())
+    return Model.at(path)
+
+
+def _spill_all(
+    spill: Spill, pieces: list[list[Part]], workers: int, compute: Compute, passed_over: list[str]
+) -> list[Path]:
+    """The runs of the whole corpus, in order."""
+    sizes = [sum(part.size for part in piece) for piece in pieces]
+    tasks = {}
+    for index, size in sorted(enumerate(sizes), key=lambda entry: -entry[1]):
+        fair = round(workers * size / max(sum(sizes), 1))
+        stripes = max(1, min(fair, size // PIECE_BYTES, _MOST_COPIES))
+        for stripe in range(stripes):
+            tasks[index, stripe] = partial(spill.write, index, pieces[index], stripe, stripes)
+    receipts = dict(zip(tasks, compute(tasks.values()), strict=True))
+    runs = []
+    for index in range(len(pieces)):
+        passed_over += receipts[index, 0]["passed_over"]
+        runs += [spill.run(index, number) for number in range(receipts[index, 0]["runs"])]
+    return runs
+
+
+def _closed(runs: list[Path], facts: list[dict[str, Any]], name: str) -> list[Path]:
+    """The runs that hold tokens, with an end added if token ids have none first or last."""
+    runs = [run for run, fact in zip(runs, facts, strict=True) if fact["ends"]]
+    if not runs:
+        raise RfcubeError(f"{name}: the corpus is empty")
+    if len({fact["eos"] for fact in facts}) > 1:
+        raise RfcubeError(f"{name}: token ids cannot be in one corpus with text")
+    eos, ends = facts[0]["eos"], [word for fact in facts for word in fact["ends"]]
+    if eos not in (ends[0], ends[-1]):
+        runs.append(runs[0].with_name("end.run"))
+        save_run(runs[-1], Tokens(pa.array([eos]), np.zeros(1, np.int32)), {})
+    return runs
+
+
+def count(
+    files: list[Path],
+    settings: Settings,
+    tokenizer: Tokenizer | UntrainedBpe,
+    max_d: int | None,
+    folder: Path,
+    workers: int,
+    progress: bool,
+) -> Corpus:
+    """Count the files, using any runs already in `folder`/runs."""
+    name = str(files[0]) + f" and {len(files) - 1:,} more" * (len(files) > 1)
+    passed_over: list[str] = []
+    if not (pieces := pieces_of(files, settings, PIECE_BYTES, passed_over)):
+        raise RfcubeError(f"{name}: the corpus is empty")
+    if isinstance(tokenizer, UntrainedBpe):
+        tokenizer = _trained(tokenizer, pieces, settings, folder)
+    # Runs are larger than pieces, so that a piece of plain text makes one.
+    spill = Spill(folder / "runs", settings, tokenizer, 2 * PIECE_BYTES)
+    spill.folder.mkdir(exist_ok=True)
+    with _computing(workers, sum(path.stat().st_size for path in files), progress) as compute:
+        runs = _spill_all(spill, pieces, workers, compute, passed_over)
+        facts = [storage.load(run, "facts")[0] for run in runs]
+        runs = _closed(runs, facts, name)
+        step = math.ceil(len(runs) / min(workers, _MOST_COPIES))
+        shares = [runs[start : start + step] for start in range(0, len(runs), step)]
+        words, counts = vocabulary.total(
+            compute(partial(vocabulary.count_words, s) for s in shares)
+        )
+        if len(words) == 1:
+            raise RfcubeError(f"{name}: the corpus is empty, but for blank records")
+        if isinstance(tokenizer, Whitespace) and not pa.types.is_integer(words.type):
+            vocabulary.refuse_unspaced(words, counts, name)
+        words, frequencies = vocabulary.ranked(words, counts, min(len(words), max_d or len(words)))
+        size = min(len(words) + 1, len(frequencies))
+        matrix, digest = pairs.join(
+            compute(partial(pairs.count_pairs, s, words, size) for s in shares)
+        )
+    nulls = sum(fact["nulls"] for fact in facts)
+    return Corpus(frequencies, matrix, words, digest, nulls, passed_over)

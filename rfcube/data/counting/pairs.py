@@ -1,0 +1,96 @@
+"""From runs and the ranking to the count matrix, and to a hash of all the pairs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from rfcube.data.counting import storage
+from rfcube.data.counting.vocabulary import positions
+from rfcube.splitmix import mix, splitmix
+
+_SORTED_AT_ONCE = 2**24
+
+
+class Tally(NamedTuple):
+    """The pairs within some runs. Those between runs are made later, from the `ends`."""
+
+    pairs: sparse.csr_array
+    digest: int
+    ends: np.ndarray  # for each run, the ranks of its first and last tokens and then their hashes
+
+
+def word_hashes(words: pa.Array) -> np.ndarray:
+    if pa.types.is_integer(words.type):
+        return splitmix(words.to_numpy().astype(np.uint64), np.zeros(1, np.uint64))
+    offsets = np.frombuffer(words.buffers()[1], np.int64, len(words) + 1, 8 * words.offset)
+    data = np.frombuffer(words.buffers()[2], np.uint8)[offsets[0] : offsets[-1]]
+    starts = offsets[:-1] - offsets[0]
+    places = np.arange(1, len(data) + 1) - np.repeat(starts, np.diff(offsets))
+    sums = np.append(np.uint64(0), mix((places << 8 | data).view(np.uint64)).cumsum())
+    return mix(np.diff(sums[offsets - offsets[0]]))
+
+
+def pair_digest(first: np.ndarray, second: np.ndarray) -> int:
+    """A sum modulo 2⁶⁴ over pairs of word hashes, so neither order nor sharding changes it."""
+    return int(np.einsum("i,i", first >> np.uint64(17), second))
+
+
+def count_matrix(keys: np.ndarray, size: int) -> sparse.csr_array:
+    """The counts of pairs given as row × size + column. Sorts `keys`."""
+    keys.sort()
+    starts = np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
+    rows, columns = np.divmod(keys[starts], size)
+    pointers = np.append(0, np.bincount(rows.astype(np.intp), minlength=size).cumsum())
+    entries = np.diff(starts, append=len(keys)), columns.astype(np.int32), pointers.astype(np.int32)
+    return sparse.csr_array(entries, (size, size))
+
+
+def _ranked_runs(runs: list[Path], top: pa.Array) -> Iterator[tuple[Path, pa.Array, np.ndarray]]:
+    """Each run's words with their ranks, looked up in bunches that repay hashing `top`."""
+    bunch: dict[Path, pa.Array] = {}
+    for run in runs:
+        bunch[run] = storage.load(run, "words")[0]
+        if run == runs[-1] or sum(map(len, bunch.values())) >= 2 * len(top):
+            _, (_, *places) = positions([top, *bunch.values()])
+            for (path, words), place in zip(bunch.items(), places, strict=True):
+                yield path, words, np.minimum(place, len(top))
+            bunch = {}
+
+
+def count_pairs(runs: list[Path], top: pa.Array, size: int) -> Tally:
+    """Ranks from len(top) on share one class; `size` is one more than len(top) if there are any."""
+    key_type = np.uint32 if size <= 2**16 else np.uint64
+    sums: list[sparse.csr_array] = []
+    keys, ends, digest = [], [], 0
+    for run, words, ranks in _ranked_runs(runs, top):
+        ids, hashes = storage.load(run, "ids")[0], word_hashes(words)
+        ranks = ranks.astype(key_type)
+        ends.append([*ranks[ids[[0, -1]]].tolist(), *hashes[ids[[0, -1]]].tolist()])
+        for start in range(0, len(ids), 2**16):  # blocks that stay in cache
+            block = ids[start : start + 2**16 + 1].astype(np.intp)
+            stream, hashed = ranks.take(block), hashes.take(block)
+            keys.append(stream[:-1] * key_type(size) + stream[1:])
+            digest += pair_digest(hashed[:-1], hashed[1:])
+        if run == runs[-1] or sum(map(len, keys)) >= _SORTED_AT_ONCE:
+            sums.append(count_matrix(np.concatenate(keys), size))
+            keys = []
+            # Matrices of like size are added, so that each entry is copied only a few times.
+            while len(sums) > 1 and (run == runs[-1] or 2 * sums[-1].nnz >= sums[-2].nnz):
+                sums.append(sums.pop() + sums.pop())
+    return Tally(sums[0], digest, np.array(ends, np.uint64))
+
+
+def join(tallies: list[Tally]) -> tuple[sparse.csr_array, str]:
+    """The whole count matrix and its hash. The last token of all is followed by the first."""
+    size = tallies[0].pairs.shape[0]
+    ends = np.concatenate([tally.ends for tally in tallies])
+    before = np.roll(ends, 1, axis=0)
+    digest = sum(tally.digest for tally in tallies) + pair_digest(before[:, 3], ends[:, 2])
+    pairs = count_matrix(before[:, 1] * np.uint64(size) + ends[:, 0], size)
+    while tallies:
+        pairs = pairs + tallies.pop().pairs
+    return pairs, f"{digest % 2**64:016x}"

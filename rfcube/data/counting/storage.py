@@ -1,0 +1,60 @@
+"""Arrays in the cache: written whole or not at all, and checked as they are read."""
+
+import json
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+
+class DamagedCacheError(Exception):
+    """A file of the cache cannot be read, so what it held must be counted again."""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    draft = path.with_name(f".{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save(path: Path, facts: dict[str, Any], **arrays: Any) -> None:
+    """Some JSON and some arrays. Arrow compresses each array; zip keeps its checksum."""
+    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", -1), use_threads=False)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("facts", json.dumps(facts))
+        for name, values in arrays.items():
+            table, sink = pa.table({name: values}), pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+                writer.write_table(table)
+            archive.writestr(name, memoryview(sink.getvalue()))
+
+
+def load(path: Path, *names: str) -> list[Any]:
+    """The entries asked for: "facts" as saved, "words" as an Arrow array, the rest as NumPy's."""
+
+    def entry(name: str, data: bytes) -> Any:
+        if name == "facts":
+            return json.loads(data)
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        values = pa.ipc.open_stream(data, options=options).read_all()[name].combine_chunks()
+        return values if name == "words" else values.to_numpy()
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return [entry(name, archive.read(name)) for name in names]
+    except (zipfile.BadZipFile, KeyError, FileNotFoundError, EOFError) as error:
+        raise DamagedCacheError(f"{path}: {error}") from None
+
+
+def narrowest(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.min_scalar_type(int(values.max(initial=0))))

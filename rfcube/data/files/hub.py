@@ -1,0 +1,52 @@
+"""Files on the Hugging Face Hub."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from rfcube.errors import RfcubeError
+
+HUB_PREFIX = "hf://"
+WIKITEXT_2 = (
+    "hf://datasets/Salesforce/wikitext@b08601e04326c79dfdd32d625aee71d232d685c3"
+    "/wikitext-2-v1/train-00000-of-00001.parquet"
+)
+OPENWEBTEXT2 = "hf://datasets/segyges/OpenWebText2@main/openwebtext2.jsonl.zst.tar"
+# No commit of that copy is on record, so the size of the original release pins it.
+PINNED_SIZES = {OPENWEBTEXT2: 29_344_276_480}
+
+
+def download(repo: str, file: str, revision: str, kind: str) -> Path:
+    """The local copy of a file. One already in the Hub's cache is used with no request."""
+    from huggingface_hub import hf_hub_download
+
+    with suppress(OSError, ValueError):
+        local = hf_hub_download(
+            repo, file, repo_type=kind, revision=revision, local_files_only=True
+        )
+        return Path(local)
+    try:
+        return Path(hf_hub_download(repo, file, repo_type=kind, revision=revision))
+    except Exception as error:  # the HTTP client's own errors come through too
+        reason = str(error).strip().splitlines()[0] if str(error) else type(error).__name__
+        raise RfcubeError(
+            f"cannot download {file} of {repo} from the Hugging Face Hub ({reason}); "
+            "check the name and the connection, or give a local file"
+        ) from None
+
+
+def dataset_file(name: str) -> Path:
+    """The local copy of hf://datasets/OWNER/NAME@COMMIT/FILE."""
+    parts = re.fullmatch(r"hf://datasets/([^/@]+/[^/@]+)@(\w+)/(.+)", name)
+    if not parts or not (re.fullmatch("[0-9a-f]{40}", parts[2]) or name in PINNED_SIZES):
+        raise RfcubeError(
+            f"{name}: write hf://datasets/OWNER/NAME@COMMIT/FILE, with the commit's 40 digits, "
+            "so that the corpus cannot change"
+        )
+    path = download(parts[1], parts[3], parts[2], "dataset")
+    if (size := path.stat().st_size) != PINNED_SIZES.get(name, size):
+        raise RfcubeError(
+            f"{path} has {size:,} bytes, but the release has {PINNED_SIZES[name]:,}; "
+            "delete it to download it again, or name another copy in `files`"
+        )
+    return path

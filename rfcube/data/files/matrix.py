@@ -1,0 +1,43 @@
+"""A ready count matrix in an .npz file."""
+
+import hashlib
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from rfcube.counts import as_counts
+from rfcube.data.corpus import Corpus
+from rfcube.data.files.containers import explained
+from rfcube.errors import RfcubeError
+from rfcube.limits import MAX_PAIRS
+
+
+def _load(path: Path) -> sparse.csr_array:
+    with path.open("rb") as file, explained(str(path), file):
+        names = zipfile.ZipFile(file).namelist()
+        try:
+            dense = len(names) == 1
+            return as_counts(np.load(path)[names[0]] if dense else sparse.load_npz(path))
+        except (ValueError, KeyError) as error:
+            raise RfcubeError(
+                f"{path} must hold one count matrix, dense or from scipy.sparse.save_npz: {error}"
+            ) from None
+
+
+def read_matrix(path: Path) -> Corpus:
+    """Words are the matrix's rows, ranked by their sums. Those in no pair are left out."""
+    counts = _load(path)
+    if counts.shape[0] != counts.shape[1]:
+        raise RfcubeError(f"{path} has shape {counts.shape}, but a matrix of pairs is square")
+    if (counts.data % 1).any() or counts.data.sum() > MAX_PAIRS:
+        raise RfcubeError(f"{path} must hold whole counts, at most {MAX_PAIRS:.0e} in all")
+    totals = counts.sum(axis=1).astype(np.int64)
+    words = np.flatnonzero(totals + counts.sum(axis=0))
+    words = words[np.argsort(-totals[words], kind="stable")]
+    pairs = counts[words][:, words].astype(np.int64)
+    pairs.sort_indices()
+    content = np.concatenate([pairs.indptr, pairs.indices, pairs.data], dtype="<i8")
+    return Corpus(totals[words], pairs, pa.array(words), hashlib.sha256(content.data).hexdigest())

@@ -1,0 +1,192 @@
+"""Tokenisers: each turns batches of records into one stream, with an end after every record."""
+
+import functools
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rfcube.data.corpus import EOS
+from rfcube.data.files.formats import Records
+from rfcube.data.files.hub import download
+from rfcube.errors import RfcubeError, nearest, whole_number
+
+_OTHER_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+_TO_SPACE = bytes.maketrans(b"\t\n\v\f\r\x1c\x1d\x1e\x1f", b" " * 9)
+_NOT_A_CHARACTER = 0x110000
+_PRETOKENS = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"  # GPT-2's
+
+
+class Tokens(NamedTuple):
+    words: pa.Array  # distinct strings or token ids; some may not occur
+    ids: np.ndarray  # the stream, as positions in `words`
+
+
+def texts_of(batch: Records) -> list[str]:
+    if isinstance(batch, np.ndarray):
+        raise RfcubeError("token ids cannot be tokenised, or be in one corpus with text")
+    return batch.split("\n")[:-1] if isinstance(batch, str) else [t for t in batch if t is not None]
+
+
+def numbered(values: np.ndarray) -> Tokens:
+    """A stream of numbers as tokens."""
+    if len(values) and values.max() < 2**18:
+        return Tokens(pa.array(np.arange(int(values.max()) + 1)), values)
+    encoded = pa.array(values).dictionary_encode()
+    return Tokens(encoded.dictionary.cast(pa.int64()), encoded.indices.to_numpy())
+
+
+def _spaced(batch: Records) -> np.ndarray:
+    """The batch in UTF-8, with `<eos>` after each record and a plain space for all white space."""
+    if isinstance(batch, str):
+        raw = batch.encode().replace(b"\n", f" {EOS} ".encode())
+    else:
+        raw = f" {EOS} ".encode().join(text.encode() for text in [*texts_of(batch), ""])
+    data = np.frombuffer(bytearray(raw.translate(_TO_SPACE)), np.uint8)
+    if not raw.isascii():
+        leads = np.flatnonzero(data >= 0xC2)
+        triples = data[leads[:, None] + np.arange(3)] @ np.array([2**16, 2**8, 1])
+        for length, codes in ((2, triples >> 8), (3, triples)):
+            spaces = [int.from_bytes(space.encode()) for space in _OTHER_SPACES]
+            data[leads[np.isin(codes, spaces), None] + np.arange(length)] = ord(" ")
+    return data
+
+
+@dataclass(frozen=True)
+class Whitespace:
+    """Splits as `str.split` does."""
+
+    identity = "whitespace"
+    eos = EOS
+
+    def __call__(self, batches: Sequence[Records]) -> Tokens:
+        chunks = []
+        for data in map(_spaced, batches):
+            # Cutting after each space gives Arrow the words with no copy: each keeps its space.
+            offsets = np.append(0, np.flatnonzero(data == ord(" ")) + 1)
+            buffers = pa.py_buffer(offsets), pa.py_buffer(data)
+            chunks.append(pa.LargeStringArray.from_buffers(len(offsets) - 1, *buffers))
+        if not any(map(len, chunks)):
+            return Tokens(pa.array([], pa.large_string()), np.empty(0, np.int32))
+        encoded = pa.chunked_array(chunks).dictionary_encode().chunks
+        words = pc.ascii_rtrim(encoded[0].dictionary, " ")
+        ids = np.concatenate([chunk.indices.to_numpy() for chunk in encoded])
+        return Tokens(words, ids[ids != words.index("").as_py()])
+
+
+@dataclass(frozen=True)
+class Characters:
+    """A word for each code point."""
+
+    identity = "characters"
+    eos = EOS
+
+    def __call__(self, batches: Sequence[Records]) -> Tokens:
+        texts = [text for batch in batches for text in texts_of(batch)]
+        points = np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")
+        ends = np.cumsum([len(text) for text in texts], dtype=np.int64)
+        points = np.insert(points, ends, _NOT_A_CHARACTER)
+        occurs = np.bincount(points) > 0
+        words = [EOS if p == _NOT_A_CHARACTER else chr(p) for p in np.flatnonzero(occurs)]
+        return Tokens(pa.array(words, pa.large_string()), (occurs.cumsum() - 1).take(points))
+
+
+@functools.lru_cache(maxsize=2)
+def _compiled(path: Path, identity: str) -> tuple[Any, int]:
+    from tokenizers import Tokenizer
+
+    try:
+        tokenizer = Tokenizer.from_str(path.read_text(encoding="utf-8-sig")).compile()
+    except ValueError as error:
+        raise RfcubeError(f"{path} is not a tokenizer.json that can be used: {error}") from None
+    return tokenizer, max(tokenizer.get_vocab().values()) + 1
+
+
+@dataclass(frozen=True)
+class Model:
+    """A tokenizer.json. Words are its ids, and `<eos>` is the one after its last."""
+
+    path: Path
+    identity: str
+
+    @classmethod
+    def at(cls, path: Path) -> "Model":
+        return cls(path, hashlib.sha256(path.read_bytes()).hexdigest())
+
+    @property
+    def eos(self) -> int:
+        return _compiled(self.path, self.identity)[1]
+
+    def __call__(self, batches: Sequence[Records]) -> Tokens:
+        tokenizer, eos = _compiled(self.path, self.identity)
+        end = np.array([eos])
+        ids: list[Any] = [end[:0]]
+        for batch in batches:
+            for record in tokenizer.encode_batch(
+                texts_of(batch), add_special_tokens=False, padding=None, truncation=None
+            ):
+                ids += np.from_dlpack(record.ids_dlpack), end
+        return numbered(np.concatenate(ids, dtype=np.uint32, casting="unsafe"))
+
+
+@dataclass(frozen=True)
+class UntrainedBpe:
+    """Byte-level BPE with GPT-2's pre-tokens, to be trained on the corpus."""
+
+    size: int
+
+    @property
+    def identity(self) -> str:
+        return f"bpe:{self.size}"
+
+    def train(self, texts: Iterable[str]) -> str:
+        """The text of its tokenizer.json."""
+        import rustbpe
+
+        trainer = rustbpe.Tokenizer()
+        trainer.train_from_iterator(iter(texts), self.size, buffer_size=1024, pattern=_PRETOKENS)
+        # In a tokenizer.json a byte is written as itself if it prints, or else from U+0100 on.
+        hidden = [byte for byte in range(256) if byte == 32 or not chr(byte).isprintable()]
+        spelling = {byte: 256 + index for index, byte in enumerate(hidden)}
+        vocabulary: dict[str, int] = {}
+        for token, _ in sorted(trainer.get_mergeable_ranks(), key=lambda entry: entry[1]):
+            vocabulary.setdefault(
+                bytes(token).decode("latin-1").translate(spelling), len(vocabulary)
+            )
+        cuts = ((token[:at], token[at:]) for token in vocabulary for at in range(1, len(token)))
+        merges = [cut for cut in cuts if cut[0] in vocabulary and cut[1] in vocabulary]
+        byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+        model = {"type": "BPE", "vocab": vocabulary, "merges": merges}
+        return json.dumps(
+            {"version": "1.0", "added_tokens": [], "pre_tokenizer": byte_level, "model": model}
+        )
+
+
+Tokenizer = Whitespace | Characters | Model
+_SIMPLE: dict[str, Tokenizer] = {"whitespace": Whitespace(), "characters": Characters()}
+
+
+def find_tokenizer(name: Any) -> Tokenizer | UntrainedBpe:
+    """The tokeniser for "whitespace", "characters", "bpe:SIZE", a .json file or a Hub model."""
+    text = str(name)
+    if text.lower().endswith(".json"):
+        if not (path := Path(name).expanduser().absolute()).is_file():
+            raise RfcubeError(f"tokenizer: there is no file {path}")
+        return Model.at(path)
+    if text.lower() in _SIMPLE:
+        return _SIMPLE[text.lower()]
+    if size := re.fullmatch(r"bpe:\s*([0-9][0-9_]*(?:e[0-9])?)", text.lower()):
+        return UntrainedBpe(whole_number("the size of a BPE", float(size[1]), 256, 2**20))
+    if model := re.fullmatch(r"([\w.-]+/[\w.-]+)(?:@(.+))?", text):
+        return Model.at(download(model[1], "tokenizer.json", model[2] or "main", "model"))
+    known = [*_SIMPLE, "bpe:8192", "openai-community/gpt2", "tokenizer.json"]
+    raise RfcubeError(f"tokenizer: {name!r} is unknown; {nearest(name, known)}")

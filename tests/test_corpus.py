@@ -1,0 +1,236 @@
+"""Counting: the cut to d words, α, tokenisers, workers and the cache."""
+
+import json
+import os
+import time
+
+import numpy as np
+import pytest
+import rustbpe
+from corpora import RECORDS, TEXT, assert_counts, jsonl, parquet_of, plain_count, streamed_zstd
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, stats
+
+from rfcube import RfcubeError, read_corpus
+from rfcube.data import tokenizing
+from rfcube.data.counting import count, runs
+from rfcube.data.files import formats
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setenv("RFCUBE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(count, "PIECE_BYTES", 700)
+    monkeypatch.setattr(formats, "_BATCH_BYTES", 256)
+    (tmp_path / "text.txt").write_bytes(TEXT)
+    return tmp_path / "text.txt"
+
+
+@pytest.fixture
+def tokenised(monkeypatch):
+    """The runs that are tokenised; at the number in `stop`, the count is interrupted."""
+
+    class Calls(list):
+        stop = None
+
+    calls, tokenise = Calls(), runs.Spill._tokenise
+
+    def counted(self, batches, run):
+        if len(calls) == calls.stop:
+            raise KeyboardInterrupt
+        calls.append(run.name)
+        tokenise(self, batches, run)
+
+    monkeypatch.setattr(runs.Spill, "_tokenise", counted)
+    return calls
+
+
+SPACES = [chr(point) for point in range(0x3001) if chr(point).isspace()]
+
+
+@given(st.lists(st.text(st.sampled_from([*SPACES, *"ab<é\0\u200b\u2030\U0001f600"]))))
+def test_white_space_splits_as_python_does(records):
+    tokens = tokenizing.Whitespace()([records, "x y\n"])
+    expected = [word for record in [*records, "x y"] for word in (*record.split(), "<eos>")]
+    assert tokens.words.take(tokens.ids).to_pylist() == expected
+
+
+@pytest.mark.parametrize("max_d", [None, 20, 21, 1000])
+def test_both_ways_of_cutting_to_d_words(path, max_d):
+    corpus, (_, full) = read_corpus(path, max_d=max_d), plain_count(RECORDS)
+    merge = np.eye(20, dtype=int)[np.minimum(np.arange(len(full)), 19)]
+    assert_array_equal(corpus.counts(20).toarray(), merge.T @ full @ merge)
+    assert_array_equal(corpus.counts(20, rare="drop").toarray(), full[:20, :20])
+    assert corpus.counts(1).toarray().tolist() == [[full.sum()]]
+    assert (corpus.types, corpus.digest) == (len(full), read_corpus(path).digest)
+    if max_d in (20, 21):
+        with pytest.raises(RfcubeError, match="larger max_d"):
+            corpus.counts(max_d + 1)
+
+
+def test_alpha_maximises_the_likelihood_and_the_summary_says_how_well(path):
+    corpus = read_corpus(path)
+    ranks, counts = np.arange(1, corpus.types + 1), corpus.frequencies
+
+    def surprise(alpha):
+        return -counts @ stats.zipfian.logpmf(ranks, alpha, len(ranks))
+
+    best = optimize.minimize_scalar(surprise, bounds=(0, 5), options={"xatol": 1e-9}).x
+    assert_allclose(corpus.alpha, best, rtol=1e-6)
+    fitted, summary = stats.zipfian(best, len(ranks)), corpus.summary()
+    gap = np.abs(counts.cumsum() / counts.sum() - fitted.cdf(ranks)).max()
+    bits = stats.entropy(counts, fitted.pmf(ranks), base=2)
+    assert_allclose([summary["zipf_distance"], summary["zipf_bits"]], [gap, bits], rtol=1e-5)
+
+
+def test_characters(path):
+    assert_counts(read_corpus(path, "Characters"), plain_count(RECORDS, list))
+
+
+def test_a_tokeniser_file_neither_pads_nor_truncates(path, tmp_path):
+    words = ["[UNK]", "[PAD]", *sorted({word for text in RECORDS[1:] for word in text.split()})]
+    ids = {word: number for number, word in enumerate(words)}
+    padding = {"strategy": {"Fixed": 20}, "direction": "Right", "pad_id": 1, "pad_type_id": 0}
+    settings = {
+        "version": "1.0",
+        "added_tokens": [],
+        "truncation": {
+            "max_length": 2,
+            "strategy": "LongestFirst",
+            "stride": 0,
+            "direction": "Right",
+        },
+        "padding": {**padding, "pad_token": "[PAD]", "pad_to_multiple_of": None},
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": {"type": "WordLevel", "vocab": ids, "unk_token": "[UNK]"},
+    }
+    (tmp_path / "words.json").write_text(json.dumps(settings))
+    expected = plain_count(RECORDS, lambda text: [ids.get(w, 0) for w in text.split()], len(ids))
+    assert_counts(read_corpus(path, tmp_path / "words.json"), expected)
+
+
+def test_gpt2_gives_its_published_ids(tmp_path):
+    (tmp_path / "a.txt").write_text("Hello world\n\nHello, my dog is cute\n")
+    try:
+        corpus = read_corpus(tmp_path / "a.txt", "openai-community/gpt2")
+    except RfcubeError as error:
+        if "cannot download" not in str(error):
+            raise
+        pytest.skip("GPT-2's tokeniser cannot be downloaded")
+    ids = [[15496, 995], [], [15496, 11, 616, 3290, 318, 13779]]
+    assert_counts(corpus, plain_count(ids, list, 50257))
+
+
+def test_bpe_is_trained_on_the_corpus_in_whatever_order(path, tmp_path):
+    trained = rustbpe.Tokenizer()
+    trained.train_from_iterator(iter(RECORDS), 300, pattern=tokenizing._PRETOKENS)
+    (tmp_path / "reversed.jsonl").write_bytes(jsonl(RECORDS[::-1]))
+    for file in (path, tmp_path / "reversed.jsonl"):
+        assert_counts(read_corpus(file, "bpe:300"), plain_count(RECORDS, trained.encode, 300))
+    path.write_bytes(TEXT + b"caf\xe9")
+    with pytest.raises(RfcubeError, match="line 403"):
+        read_corpus(path, "bpe:300")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"tokenizer": "gpt2"}, "openai-community/gpt2"),
+        ({"tokenizer": "white space"}, "did you mean 'whitespace'"),
+        ({"tokenizer": "bpe:100"}, "at least 256"),
+        ({"tokenizer": "absent.json"}, "there is no file"),
+        ({"encoding": "hex"}, "not a text encoding"),
+        ({"dtype": "float32"}, "integer type"),
+        ({"max_d": 0}, "max_d must be at least 1"),
+    ],
+)
+def test_bad_settings_name_the_cause(path, settings, message):
+    with pytest.raises(RfcubeError, match=message):
+        read_corpus(path, **settings)
+
+
+def test_worker_processes_give_the_counts_and_the_errors(path, monkeypatch):
+    monkeypatch.setattr(count, "_WORTH_PROCESSES", 0)
+    assert_counts(read_corpus(path, workers=2), plain_count(RECORDS))
+    path.write_bytes(TEXT + b"caf\xe9")
+    with pytest.raises(RfcubeError, match=r"^[^\n]*line 403[^\n]*$"):
+        read_corpus(path, workers=2)
+
+
+def test_a_corpus_is_tokenised_once(path, tokenised, tmp_path):
+    read_corpus(path, max_d=10)
+    first = len(tokenised)
+    (copy := tmp_path / "copy.txt").write_bytes(TEXT)
+    assert read_corpus(path, max_d=5).counts(5).shape == (5, 5)
+    assert_counts(read_corpus(copy), plain_count(RECORDS))
+    assert_counts(read_corpus(path), plain_count(RECORDS))
+    assert len(tokenised) == first > 3
+    assert not list(tmp_path.rglob("*.run"))
+
+
+def test_an_untouched_file_is_not_opened_again(path, monkeypatch):
+    time.sleep(0.05)
+    read_corpus(path)
+    opener = type(path).open
+    monkeypatch.setattr(type(path), "open", lambda p, *a, **k: p != path and opener(p, *a, **k))
+    assert_counts(read_corpus(path), plain_count(RECORDS))
+
+
+def test_an_edit_that_keeps_size_and_time_is_noticed(path):
+    time.sleep(0.05)
+    before, stamp = read_corpus(path), path.stat()
+    path.write_bytes(TEXT.replace(b"last line", b"line last"))
+    os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert read_corpus(path).digest != before.digest
+
+
+def test_a_file_that_changes_during_the_count_is_refused(path, monkeypatch):
+    closed = count._closed
+    monkeypatch.setattr(count, "_closed", lambda *a: path.write_bytes(b"x y") and closed(*a))
+    with pytest.raises(RfcubeError, match="changed while"):
+        read_corpus(path)
+
+
+@pytest.mark.parametrize("name", ["text.txt", "one-stream.txt.zst"])
+def test_an_interrupted_count_resumes(path, tokenised, name):
+    path.with_name("one-stream.txt.zst").write_bytes(streamed_zstd(TEXT))
+    tokenised.stop = 2
+    with pytest.raises(KeyboardInterrupt):
+        read_corpus(path.with_name(name), workers=1)
+    tokenised.stop = None
+    assert_counts(read_corpus(path.with_name(name), workers=2), plain_count(RECORDS))
+    assert len(set(tokenised)) == len(tokenised) > 2
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:300] + data[300:][::-1]])
+def test_a_damaged_cache_is_counted_again(path, tmp_path, damage):
+    read_corpus(path, max_d=10)
+    for file in [*tmp_path.rglob("*.counts"), next(tmp_path.rglob("*.run"))]:
+        file.write_bytes(damage(file.read_bytes()))
+    assert read_corpus(path, max_d=10).tokens == plain_count(RECORDS)[1].sum()
+
+
+def test_wikitext_as_parquet_and_in_shuffled_shards(wikitext, wikitext_file, tmp_path):
+    lines = wikitext_file.read_text(encoding="utf-8").splitlines(keepends=True)
+    rows = [line if line.strip() else "" for line in lines]  # as on the Hub
+    (tmp_path / "train.parquet").write_bytes(parquet_of(rows, row_group_size=1000))
+    (tmp_path / "shards").mkdir()
+    np.random.default_rng(0).shuffle(lines)
+    for shard in range(7):
+        (tmp_path / "shards" / f"{shard}.txt").write_bytes("".join(lines[shard::7]).encode())
+    for name in ("train.parquet", "shards"):
+        corpus = read_corpus(tmp_path / name)
+        assert (corpus.counts() != wikitext.counts()).nnz == 0
+        assert (corpus.digest, corpus.words) == (wikitext.digest, wikitext.words)
+
+
+def test_the_web_sample(real_data):
+    corpus = read_corpus(real_data / "openwebtext-1000.jsonl.zst")
+    assert (corpus.tokens, corpus.types) == (771_497 + 1000, 90_182 + 1)
+
+
+def test_the_digest_is_pinned(path):
+    # A cube refuses a corpus whose digest has changed.
+    assert read_corpus(path).digest == "9ecb7047e0ae4d40"
