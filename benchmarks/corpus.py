@@ -1,4 +1,4 @@
-"""Counting: against `Counter`, against tokenising alone, on two workers, and at ten times the size."""
+"""Counting: against `Counter` and tokenising alone, on two workers, and at ten times the size."""
 
 import io
 import os
@@ -87,8 +87,9 @@ def at_scale(scratch, size):
             seconds, peak = whole_process(sys.executable, "-m", "rfcube", *line)
             corpus = rfcube.read_corpus(path, max_d=VOCABULARY)
         print(
-            f"{path.stat().st_size / 1e9:.2f} GB on {workers}: {seconds:.1f} s, {peak / 1e9:.2f} GB; "
-            f"{corpus.tokens:,} tokens, {corpus.types:,} words, {corpus.pairs.nnz:,} pairs"
+            f"{path.stat().st_size / 1e9:.2f} GB on {workers}: {seconds:.1f} s, "
+            f"peak {peak / 1e9:.2f} GB; {corpus.tokens:,} tokens, {corpus.types:,} words, "
+            f"{corpus.pairs.nnz:,} pairs"
         )
         return seconds
 

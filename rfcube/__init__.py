@@ -13,34 +13,56 @@ if TYPE_CHECKING:
     from rfcube.data.reading import read_corpus
     from rfcube.data.synthetic import sample
     from rfcube.errors import RfcubeError
+    from rfcube.inference.exponents import fit_exponent
+    from rfcube.inference.law_fit import compare_exponents, fit_law
+    from rfcube.inference.regimes import check_regimes
+    from rfcube.inference.scaling_law import fit_scaling_law
     from rfcube.model.embeddings import embedding
-    from rfcube.model.predictor import fit
+    from rfcube.model.predictor import fit, leverages
     from rfcube.model.regret import regret_curve
+    from rfcube.prediction import predict
+    from rfcube.views.style import save
 
 __version__ = "0.1.0"
 __all__ = [
     "RfcubeError",
+    "check_regimes",
+    "compare_exponents",
     "embedding",
     "fill",
     "fit",
+    "fit_exponent",
+    "fit_law",
+    "fit_scaling_law",
     "laws",
+    "leverages",
     "open_cube",
     "plan",
+    "predict",
     "read_corpus",
     "regret_curve",
     "sample",
+    "save",
 ]
 
 _HOMES = {
     "RfcubeError": "errors",
+    "check_regimes": "inference.regimes",
+    "compare_exponents": "inference.law_fit",
     "embedding": "model.embeddings",
     "fill": "cube.filling",
     "fit": "model.predictor",
+    "fit_exponent": "inference.exponents",
+    "fit_law": "inference.law_fit",
+    "fit_scaling_law": "inference.scaling_law",
+    "leverages": "model.predictor",
     "open_cube": "cube.opening",
     "plan": "cube.filling",
+    "predict": "prediction",
     "read_corpus": "data.reading",
     "regret_curve": "model.regret",
     "sample": "data.synthetic",
+    "save": "views.style",
 }
 
 

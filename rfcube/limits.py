@@ -12,3 +12,4 @@ MAX_AXIS_LABELS = 10**6
 MAX_CUBE_CELLS = 10**11  # the product of a cube's axes, empty cells too
 MAX_RECORD_CHARACTERS = 10**9
 MAX_WORKERS = 1024
+MAX_CONTEXT = 8

@@ -16,9 +16,9 @@ import scipy.special
 FUNCTIONS = [
     *("abs", "add", "arange", "asfortranarray", "concatenate", "copysign", "diag", "einsum"),
     *("empty", "exp", "eye", "flatnonzero", "maximum", "multiply", "ones", "sqrt", "tril", "triu"),
-    *("where", "zeros"),
+    *("where", "ascontiguousarray", "argpartition", "partition", "sort", "zeros"),
 ]
-LINALG = ["inv", "lstsq", "qr", "svd"]
+LINALG = ["eigh", "eigvalsh", "inv", "lstsq", "qr", "svd"]
 METHODS = ["astype", "diagonal", "max", "ravel", "reshape", "sum", "take", "view"]
 _errors = threading.local()
 

@@ -56,6 +56,7 @@ def test_every_variable_against_its_definition(fill):
         "collision": 0.5,
         "baseline": baseline,
         "regret_status": 2,
+        "on_gpu": 0,
     }
     assert set(cube) == set(expected)
     for name, value in expected.items():
@@ -132,9 +133,9 @@ def test_a_failure_is_recorded_and_tried_again(fill, monkeypatch, tmp_path):
 def test_a_large_fit_has_the_machine_and_small_ones_share_it(fill, monkeypatch):
     submitted, submit = [], dispatch.Dispatcher._submit
 
-    def watched(self, jobs, host):
+    def watched(self, jobs, host, addresses):
         submitted.append((jobs[0].block.point.d, host and host.threads, len(self._running)))
-        submit(self, jobs, host)
+        submit(self, jobs, host, addresses)
 
     monkeypatch.setattr(dispatch.Dispatcher, "_submit", watched)
     fill({"seeds": 30}, {"d": 6000, "n": 1e8, "N": 2000})
@@ -166,5 +167,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
 
 def test_a_second_writer_is_refused(fill, tmp_path):
     fill()
-    with writing(tmp_path / "cube.zarr", {}), pytest.raises(RfcubeError, match="is writing to"):
+    with (
+        writing(str(tmp_path / "cube.zarr"), {}),
+        pytest.raises(RfcubeError, match=f"process {os.getpid()} on .* is writing to"),
+    ):
         fill(seeds=3)

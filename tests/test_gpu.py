@@ -10,6 +10,8 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import rfcube
+from rfcube.cube import cluster, planning
+from rfcube.measures import all_measures, learned
 from rfcube.model.device import Gpu, gpu_problem, select_device
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -63,3 +65,40 @@ def test_the_gpu_benchmark_runs(gpu, monkeypatch, capsys):
     monkeypatch.syspath_prepend(BENCHMARKS)
     runpy.run_path(BENCHMARKS / "gpu.py")["main"](shrink=64)
     assert capsys.readouterr().out.count("agrees with the CPU") == 5
+
+
+@pytest.mark.parametrize("truncated", [False, True])
+def test_every_measure_matches_the_cpu(gpu, tmp_path, monkeypatch, truncated):
+    monkeypatch.setattr(learned, "_is_small", lambda *sizes: not truncated)
+    sweep = {
+        "dataset": "zipf",
+        "alpha": 1,
+        "d": 600,
+        "n": 600,
+        "N": [5, 130] + [590] * (not truncated),
+    }
+    study = {"sweep": sweep, "measures": list(all_measures()), "k": [1, 4], "steps": 10}
+    cubes = [rfcube.fill(study, tmp_path / on, device=on) for on in ("gpu", "cpu")]
+    assert [cube.on_gpu.item() for cube in map(xr.Dataset.load, cubes)] == [1, 0]
+    xr.testing.assert_allclose(*(cube.drop_vars("on_gpu") for cube in cubes), rtol=1e-6, atol=1e-14)
+
+
+def test_a_fibre_too_large_for_the_card_runs_on_the_cpu(gpu, tmp_path, monkeypatch):
+    card = cluster._abilities("gpu")._replace(gpu_memory=130 * 2**20)
+    monkeypatch.setattr(cluster, "_abilities", lambda device: card)
+    monkeypatch.setattr(planning.Plan, "needs_processes", False)
+    monkeypatch.setattr(planning.Plan, "_is_large", lambda self, job: True)
+    study = {"sweep": {"dataset": "zipf", "alpha": 1, "d": [1000, 15_000], "n": 1e9, "N": 900}}
+    assert rfcube.fill(study, tmp_path / "auto").on_gpu.values.ravel().tolist() == [1, 0]
+    with pytest.raises(rfcube.RfcubeError, match="largest N that fits"):
+        rfcube.fill(study, tmp_path / "gpu", device="gpu")
+
+
+def test_a_corpus_goes_to_the_card_once_for_all_seeds(gpu, text_file, tmp_path, monkeypatch):
+    gpu_problem()
+    sent, send = [], Gpu.sparse
+    monkeypatch.setattr(Gpu, "sparse", lambda self, x: sent.append(x.nnz) or send(self, x))
+    sweep = {"dataset": "text", "d": 60, "n": "all", "N": 20, "seeds": 6}
+    study = {"sweep": sweep, "datasets": {"text": {"files": text_file}}}
+    cube = rfcube.fill(study, tmp_path / "cube", device="gpu")
+    assert sent == [cube.rf.counts(seed=0).nnz]

@@ -114,7 +114,7 @@ def test_the_largest_width_that_fits_does(tmp_path, monkeypatch):
 def test_widths_above_d_are_left_empty_and_the_plan_says_so(tmp_path):
     plan = rfcube.plan(study({"d": [10, 60]}), tmp_path / "cube")
     assert plan.summary()["cells"] == 6
-    assert "At d = 10, widths above d are left empty" in str(plan)
+    assert "At d = 10, widths above the 10 possible contexts are left empty" in str(plan)
 
 
 def test_a_mapping_may_hold_arrays_and_ranges(tmp_path):

@@ -12,8 +12,8 @@ from scipy import sparse
 from rfcube.cube import filled
 from rfcube.cube.blocks import Block
 from rfcube.cube.fibres import redraw
-from rfcube.cube.recipes import CorpusRecipe, check_unchanged, parse_recipe
-from rfcube.cube.schema import DIMS, FIBRE_DIMS, FINGERPRINT, STATUS, Point
+from rfcube.cube.recipes import stored_recipe
+from rfcube.cube.schema import DIMS, FIBRE_DIMS, FINGERPRINT, Point
 from rfcube.cube.sweeps import ratios, scaled_pairs, scaled_width
 from rfcube.errors import RfcubeError, nearest
 
@@ -35,7 +35,9 @@ def _follow(cube: xr.Dataset, dim: str, labels: xr.DataArray) -> xr.Dataset:
     picked = cube.isel({dim: positions.clip(min=0)})
     for name, variable in cube.data_vars.items():
         if dim in variable.dims:
-            picked[name] = picked[name].where(positions >= 0, 0 if name == STATUS else np.nan)
+            picked[name] = picked[name].where(
+                positions >= 0, 0 if variable.dtype.kind == "u" else np.nan
+            )
     return picked.assign_coords({dim: labels.astype(np.int64).assign_attrs(cube[dim].attrs)})
 
 
@@ -76,6 +78,19 @@ class CubeAccessor:
             cube = _follow(cube, "n", scaled_pairs(d, _ratio_axis("phi", phi)))
         return cube
 
+    @property
+    def plot(self) -> Any:
+        """The figures: `regret`, `ratio`, `split`, `measure`, `heatmap`, `regime_map`, `zipf`."""
+        from rfcube.views.figures import Plots
+
+        return Plots(self._cube)
+
+    def explore(self) -> Any:
+        """The explorer, as a Panel layout to show in a notebook."""
+        from rfcube.views.explorer import in_notebook
+
+        return in_notebook(self._cube)
+
     def table(self) -> pd.DataFrame:
         """The filled cells, a row each, with a column for each coordinate and variable."""
         return filled.table(self._cube)
@@ -97,13 +112,12 @@ class CubeAccessor:
         if not all([*place, seed]) or fibre["N"].size == 0:
             raise RfcubeError(f"no fibre has been filled at {coordinates}")
         point = Point(*(labels[0] for labels in place))
-        record = store.recipes[point.dataset]
-        recipe = parse_recipe({**record["settings"], **record.get("source", {})}, store.path.parent)
-        ready = recipe.count(point.d) if isinstance(recipe, CorpusRecipe) else recipe
-        check_unchanged(point.dataset, record, ready.record(store.path))
-        block = Block(point, np.array(seed), np.array([]))
+        sampler, block = (
+            stored_recipe(self._cube, point).sampler(point.d),
+            Block(point, np.array(seed), np.array([])),
+        )
         stored = store.read(FINGERPRINT, store.fibres_of([block]))[0]
-        return redraw(ready.sampler(point.d), block, 0, stored)[0]
+        return redraw(sampler, point, seed[0], stored)[0].counts.astype(np.int64)
 
     def with_law(self, name: str, law: Callable[..., Any]) -> xr.Dataset:
         """Add the variable `law_<name>`, on the filled cells.

@@ -2,12 +2,13 @@
 
 import logging
 import os
+import signal
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest import mock
 
 import dask
@@ -15,6 +16,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
+from rfcube import __version__
 from rfcube.cube.cost import PROCESS_BYTES
 from rfcube.errors import RfcubeError, whole_number
 from rfcube.limits import MAX_WORKERS
@@ -22,28 +24,33 @@ from rfcube.model.device import gpu_problem
 from rfcube.processes import script_not_rerun
 
 
-class Host(NamedTuple):
-    """One machine's workers, seen as a whole."""
+class Abilities(NamedTuple):
+    """Of one process."""
 
-    address: str  # of the worker that takes the machine's large fits
+    memory: int
+    gpu_problem: str | None
+    gpu_memory: int
+    gpu: str  # which card
+
+
+class Host(NamedTuple):
+    """The workers that share a machine, or on a machine with several GPUs, one of them."""
+
+    name: tuple[str, str]
+    addresses: tuple[str, ...]  # the first takes the large fits
     slots: int  # small fits that run side by side
     threads: int  # for a large fit
     memory: float  # for a large fit
     slot_memory: float  # for each small one
     gpu_problem: str | None
-    gpu_memory: float
+    gpu_memory: float  # for a fit
 
 
-class _Abilities(NamedTuple):
-    memory: int
-    gpu_problem: str | None
-    gpu_memory: int
-
-
-def _abilities(device: str) -> _Abilities:
-    problem = "the CPU was asked for" if device == "cpu" else gpu_problem()
-    free = 0 if problem else sys.modules["cupy"].cuda.Device().mem_info[1]
-    return _Abilities(MEMORY_LIMIT, problem, free)
+def _abilities(device: str) -> Abilities:
+    if problem := "the CPU was asked for" if device == "cpu" else gpu_problem():
+        return Abilities(MEMORY_LIMIT, problem, 0, "")
+    card = sys.modules["cupy"].cuda.Device()
+    return Abilities(MEMORY_LIMIT, None, int(0.8 * card.mem_info[1]), card.pci_bus_id)
 
 
 def _usable(memory: float, processes: int) -> float:
@@ -54,30 +61,83 @@ def _usable(memory: float, processes: int) -> float:
 def local_host(workers: int | None, device: str) -> Host:
     """This machine, as the default cluster will use it."""
     slots = CPU_COUNT if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
-    machine = _abilities(device)
+    able = _abilities(device)
     # No limit is set on these workers, so only the system needs a margin.
-    memory = 0.95 * machine.memory - (slots + 1) * PROCESS_BYTES
-    return Host("", slots, min(slots, CPU_COUNT), memory, memory / slots, *machine[1:])
+    memory = 0.95 * able.memory - (slots + 1) * PROCESS_BYTES
+    threads = min(slots, CPU_COUNT)
+    return Host(("", ""), (), slots, threads, memory, memory / slots, *able[1:3])
 
 
-def hosts_of(client: Client, device: str) -> list[Host]:
-    """The machines of a user's cluster, once it has a worker."""
-    client.wait_for_workers(1)
-    abilities = client.run(_abilities, device)
-    by_machine = defaultdict(list)
-    for address, worker in client.scheduler_info(n_workers=-1)["workers"].items():
-        if address in abilities:
-            machine = abilities[address]
-            limit = min(worker["memory_limit"] or machine.memory, machine.memory)
-            by_machine[worker["host"]].append((_usable(limit, 1), worker["nthreads"], address))
-    hosts = []
-    for workers in by_machine.values():
-        memory, _, address = max(workers)
-        slots, machine = sum(threads for _, threads, _ in workers), abilities[address]
-        shares = [limit / threads for limit, threads, _ in workers]
-        each = min(*shares, _usable(machine.memory, len(workers)) / slots)
-        hosts.append(Host(address, slots, slots, memory, each, *machine[1:]))
-    return hosts
+class Survey:
+    """Keeps track of the workers of a user's cluster, which may come and go."""
+
+    def __init__(self, client: Client, device: str) -> None:
+        self._client, self._device = client, device
+        self._abilities: dict[str, Abilities] = {}
+        self._check_version("the scheduler", client.run_on_scheduler(_version_asker()))
+        client.wait_for_workers(1)
+
+    @staticmethod
+    def _check_version(who: str, found: str | None) -> None:
+        if found != __version__:
+            has = f"rfcube {found}" if found else "no rfcube"
+            raise RfcubeError(f"{who} has {has}; install version {__version__} there, as here")
+
+    def hosts(self) -> list[Host]:
+        workers = self._client.scheduler_info(n_workers=-1)["workers"]
+        if new := [address for address in workers if address not in self._abilities]:
+            versions = self._client.run(_version_asker(), workers=new, on_error="ignore")
+            for address, found in versions.items():
+                self._check_version(f"the worker {address}", found)
+            self._abilities |= self._client.run(
+                _abilities, self._device, workers=new, on_error="ignore"
+            )
+        groups, on_machine = defaultdict(list), defaultdict(list)
+        for address, worker in workers.items():
+            if able := self._abilities.get(address):
+                limit = _usable(min(worker["memory_limit"] or able.memory, able.memory), 1)
+                groups[worker["host"], able.gpu].append((limit, worker["nthreads"], address))
+                on_machine[worker["host"]].append(worker["nthreads"])
+        hosts = []
+        for name, members in groups.items():
+            limits, threads, addresses = zip(*sorted(members, reverse=True), strict=True)
+            able, others = self._abilities[addresses[0]], on_machine[name[0]]
+            a_slot = _usable(able.memory, len(others)) / sum(others)
+            each = min(
+                a_slot, *(limit / count for limit, count in zip(limits, threads, strict=True))
+            )
+            slots = sum(threads)
+            memory = min(limits[0], a_slot * slots)
+            hosts.append(Host(name, addresses, slots, slots, memory, each, *able[1:3]))
+        return hosts
+
+
+def _version_asker() -> Any:
+    # A nested function travels by value, so it runs where rfcube is not installed.
+    def ask() -> str | None:
+        try:
+            import rfcube
+        except ImportError:
+            return None
+        return getattr(rfcube, "__version__", None)
+
+    return ask
+
+
+@contextmanager
+def _deaf_children() -> Iterator[None]:
+    """Processes started here leave Ctrl-C to this one, which saves and then stops them."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # it would unblock the signal as it starts
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager
@@ -92,25 +152,30 @@ def local_client(slots: int, processes: bool) -> Iterator[Client]:
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,  # slows each draw
         }
         stack.enter_context(dask.config.set(settings))
-        cluster = LocalCluster(
-            n_workers=slots,
-            threads_per_worker=1,
-            processes=processes,
-            memory_limit=0,  # the plan has shared out the memory; one fit may take nearly all
-            protocol="tcp://",
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        )
-        yield stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        with _deaf_children():
+            cluster = LocalCluster(
+                n_workers=slots,
+                threads_per_worker=1,
+                processes=processes,
+                memory_limit=0,  # the plan has shared out the memory; one fit may take nearly all
+                protocol="tcp://",
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                worker_dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        yield client
 
 
 def connect(scheduler: str) -> Client:
     """A client of the cluster at an address, or of the one that a scheduler file names."""
-    where = {"scheduler_file" if Path(scheduler).is_file() else "address": scheduler}
+    is_file = Path(scheduler).is_file()
+    if not is_file and ":" not in scheduler:
+        raise RfcubeError(f"the scheduler {scheduler} is neither a file nor a HOST:PORT address")
     try:
+        where = {"scheduler_file" if is_file else "address": scheduler}
         return Client(**where, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise RfcubeError(f"cannot reach the Dask scheduler {scheduler}: {error}") from None

@@ -7,7 +7,9 @@ import time
 
 import numpy as np
 
+from rfcube.cube.blocks import Block
 from rfcube.cube.samplers import SampleSize
+from rfcube.measures.base import Shape
 from rfcube.model.device import Device, serial_blas
 from rfcube.model.regret import expects_stable_route
 
@@ -26,9 +28,10 @@ def core_rate() -> float:
     return 2 * len(square) ** 3 / best
 
 
-def most_contexts(size: SampleSize, d: int) -> float:
+def most_contexts(size: SampleSize) -> float:
     """A bound on S: its variance is below both its mean and that of d − S."""
-    return min(d, size.seen + 6 * math.sqrt(max(0.0, min(size.seen, d - size.seen))))
+    variance = max(0.0, min(size.seen, size.rows - size.seen))
+    return min(size.rows, size.seen + 6 * math.sqrt(variance))
 
 
 def fibre_seconds(size: SampleSize, d: int, width: int) -> float:
@@ -44,7 +47,7 @@ def fibre_seconds(size: SampleSize, d: int, width: int) -> float:
 
 def fibre_bytes(size: SampleSize, d: int, width: int, threads: int) -> int:
     """An upper bound, which holds on the stable route too."""
-    seen, device = most_contexts(size, d), Device(threads)
+    seen, device = most_contexts(size), Device(threads)
     tile = min(width, device.tile(width))
     block = max(device.least_block * width, 2 * device.chunk)
     # Threads that reflect a panel, or solve a block of next words, each hold a few copies of it.
@@ -54,6 +57,25 @@ def fibre_bytes(size: SampleSize, d: int, width: int, threads: int) -> int:
     return int(8 * matrices + 100 * d + 72 * max(size.distinct_pairs, size.draws))
 
 
-def largest_width(size: SampleSize, d: int, threads: int, memory: float) -> int:
-    """The greatest width whose fit stays within `memory`; below 1 if there is none."""
-    return bisect.bisect(range(d + 1), memory, key=lambda N: fibre_bytes(size, d, N, threads)) - 1
+def price(block: Block, size: SampleSize, width: int, threads: int) -> tuple[float, int]:
+    """Seconds on one core, and bytes, for one fibre of a block if it is fitted up to `width`."""
+    d, measure = block.point.d, block.measure
+    if measure.cost is None:
+        return fibre_seconds(size, d, width), fibre_bytes(size, d, width, threads)
+    true_pairs = size.true_pairs if measure.needs else 0
+    widths = np.append(block.widths[block.widths < width], width)
+    rows, pairs = (
+        size.rows if measure.needs else most_contexts(size),
+        max(size.distinct_pairs, true_pairs),
+    )
+    flops, _ = measure.cost(Shape(size.seen, rows, d, pairs, widths, width))
+    _, floats = measure.cost(Shape(most_contexts(size), rows, d, pairs, widths, width))
+    seconds = fibre_seconds(size, d, 0) + 4e-7 * true_pairs + flops / (0.8 * core_rate())
+    scratch = fibre_bytes(size, d, min(width, 128), threads) + threads * 2**25
+    return seconds, int(8 * floats + 100 * true_pairs + scratch)
+
+
+def largest_width(block: Block, size: SampleSize, width: int, threads: int, memory: float) -> int:
+    """The greatest width up to `width` that stays within `memory`; below 1 if there is none."""
+    widths = range(1, width + 1)
+    return bisect.bisect(widths, memory, key=lambda N: price(block, size, N, threads)[1])

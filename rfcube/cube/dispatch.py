@@ -1,22 +1,24 @@
 """Feeding a plan's jobs to Dask, a few tasks at a time, and collecting what comes back."""
 
 import queue
+import time
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from distributed import Client, Future, KilledWorker
 
 from rfcube.cube.cluster import Host
-from rfcube.cube.fibres import Failure, Job, Result, compute
+from rfcube.cube.fibres import Failure, Job, Result, compute, describe_error
 from rfcube.cube.planning import Plan
 from rfcube.cube.samplers import CorpusSampler
 from rfcube.cube.store import Store
 from rfcube.errors import RfcubeError
 
 _TASK_SECONDS = 1.0  # a task costs Dask some milliseconds, so small fibres share one
+_SURVEY_SECONDS = 2.0
 
 
 class Outcome(NamedTuple):
@@ -43,7 +45,7 @@ def batches(jobs: Iterable[Job], seconds: float) -> Iterator[list[Job]]:
 
 def _tasks(jobs: list[Job], slots: int) -> deque[list[Job]]:
     """Several tasks for each core, so that the cores finish together."""
-    share = sum(job.total_seconds for job in jobs) / (8 * slots)
+    share = _seconds(jobs) / (8 * slots)
     return deque(batches(jobs, min(_TASK_SECONDS, share)))
 
 
@@ -51,11 +53,22 @@ def _same(value: Any) -> Any:
     return value
 
 
+class _Task(NamedTuple):
+    jobs: list[Job]
+    host: Host | None  # which it has to itself
+    sent: float
+
+
 class Dispatcher:
-    def __init__(self, plan: Plan, client: Client, store: Store) -> None:
-        self._plan, self._client, self._store = plan, client, store
+    """`survey` gives the hosts as they are now."""
+
+    def __init__(
+        self, plan: Plan, client: Client, store: Store, survey: Callable[[], list[Host]]
+    ) -> None:
+        self._plan, self._client, self._store, self._survey = plan, client, store, survey
+        self._hosts, self._surveyed = survey(), time.monotonic()
         self._shipped: dict[tuple[str, int], Any] = {}
-        self._running: dict[Future, tuple[list[Job], Host | None]] = {}
+        self._running: dict[Future, _Task] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self._large, self._small = (_tasks(jobs, plan.slots) for jobs in (plan.large, plan.small))
 
@@ -63,52 +76,70 @@ class Dispatcher:
         """Run everything. An empty outcome comes every second in which nothing finishes."""
         try:
             self._submit_more()
-            while self._running:
+            while self._running or self._large or self._small:
                 try:
                     outcome = self._collect(self._finished.get(timeout=1))
                 except queue.Empty:
                     outcome = Outcome([], [], 0)
-                self._submit_more()
                 yield outcome
+                if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
+                    self._check_connection()
+                    self._hosts, self._surveyed = self._survey(), time.monotonic()
+                self._submit_more()
         finally:
             for future in self._running:
                 future.release()
 
+    def seconds_under_way(self) -> float:
+        """A guess at how much of the large fits now running is done, in the plan's seconds."""
+        now, tasks = time.monotonic(), self._running.values()
+        return sum(
+            min((now - t.sent) * t.host.threads, 0.95 * _seconds(t.jobs)) for t in tasks if t.host
+        )
+
+    def _check_connection(self, lost: bool = False) -> None:
+        if lost or self._client.status != "running":
+            raise RfcubeError("the cluster went away; what was finished is stored, so run again")
+
     def _submit_more(self) -> None:
-        """Large fits first, one to a machine; then small ones, on every core."""
-        busy = {host for _, host in self._running.values() if host}
-        for host in set(self._plan.hosts) - busy:
+        """Large fits first, one to a host. Hosts that have none run small ones on every core."""
+        busy = {task.host.name for task in self._running.values() if task.host}
+        free = []
+        for host in (host for host in self._hosts if host.name not in busy):
             fits = (jobs for jobs in self._large if _memory(jobs) <= self._plan.capacity(host))
             if (jobs := next(fits, None)) is not None:
                 self._large.remove(jobs)
-                self._submit(jobs, host)
-                busy.add(host)
-        while self._small and not busy and len(self._running) < 3 * self._plan.slots:
-            self._submit(self._small.popleft(), None)
+                self._submit(jobs, host, host.addresses[:1])
+            else:
+                free.append(host)
+        room = 3 * sum(host.slots for host in free) - sum(
+            not t.host for t in self._running.values()
+        )
+        # With no host reserved they may run anywhere, so that workers that join can take them.
+        reserved = len(free) < len(self._hosts)
+        addresses = tuple(address for host in free for address in host.addresses if reserved)
+        for _ in range(min(room, len(self._small))):
+            self._submit(self._small.popleft(), None, addresses)
 
-    def _submit(self, jobs: list[Job], host: Host | None) -> None:
-        on_gpu = host and not host.gpu_problem and _memory(jobs) <= 0.8 * host.gpu_memory
+    def _submit(self, jobs: list[Job], host: Host | None, addresses: tuple[str, ...]) -> None:
         future = self._client.submit(
             compute,
             tuple(map(self._with_curves, jobs)),
             [self._sampler(job.block.point[:2]) for job in jobs],
-            "gpu" if on_gpu else "cpu",
+            "gpu" if host and _memory(jobs) <= host.gpu_memory else "cpu",
             host.threads if host else 1,
             pure=False,
-            workers=[host.address] if host and host.address else None,
-            allow_other_workers=bool(host and host.address),  # should that one be lost
+            workers=list(addresses) or None,
+            allow_other_workers=bool(addresses),  # should those be lost
         )
-        self._running[future] = jobs, host
+        self._running[future] = _Task(jobs, host, time.monotonic())
         future.add_done_callback(self._finished.put)
 
     def _with_curves(self, job: Job) -> Job:
         if not job.curve_widths.any():
             return job
         where = self._store.fibres_of([job.block])
-        curves = [
-            self._store.curve({dim: at[index] for dim, at in where.items()}, int(width))
-            for index, width in enumerate(job.curve_widths)
-        ]
+        curves = [self._store.curve(where, at, int(N)) for at, N in enumerate(job.curve_widths)]
         return replace(job, curves=curves)
 
     def _sampler(self, key: tuple[str, int]) -> Any:
@@ -121,16 +152,20 @@ class Dispatcher:
         return self._shipped.get(key, sampler)
 
     def _collect(self, future: Future) -> Outcome:
-        jobs, host = self._running.pop(future)
-        seconds = sum(job.total_seconds for job in jobs)
-        if future.cancelled():
-            raise RfcubeError("the cluster went away; what was finished is stored, so run again")
-        if (error := future.exception()) is None:
-            return Outcome(future.result(), [], seconds)
+        jobs, host, _ = self._running.pop(future)
+        seconds = _seconds(jobs)
+        self._check_connection(lost=future.cancelled())
+        answer = _cause(error) if (error := future.exception()) else future.result()
+        if not isinstance(answer, str):
+            return Outcome(answer, [], seconds)
         if len(singles := list(batches(jobs, 0))) > 1:  # find which fibre is to blame
             (self._large if host else self._small).extendleft(singles)
             return Outcome([], [], 0)
-        return Outcome([], [Failure(jobs[0].block, _cause(error))], seconds)
+        return Outcome([], [Failure(jobs[0].block, answer)], seconds)
+
+
+def _seconds(jobs: list[Job]) -> float:
+    return sum(job.total_seconds for job in jobs)
 
 
 def _memory(jobs: list[Job]) -> int:
@@ -140,4 +175,4 @@ def _memory(jobs: list[Job]) -> int:
 def _cause(error: BaseException) -> str:
     if isinstance(error, KilledWorker):
         return "its worker died each time it was tried, perhaps for lack of memory"
-    return str(error) if isinstance(error, RfcubeError) else f"{type(error).__name__}: {error}"
+    return describe_error(error)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ from scipy import sparse
 from rfcube.counts import Contexts
 from rfcube.cube.blocks import Block
 from rfcube.cube.samplers import Sampler
-from rfcube.cube.schema import FINGERPRINT
+from rfcube.cube.schema import FINGERPRINT, Point
 from rfcube.errors import RfcubeError
 from rfcube.laws import averaged_law, zipf_law
 from rfcube.laws.sampled import SampleLaws
+from rfcube.measures.base import REGRET, Fibre
 from rfcube.model.device import Device, select_device, serial_blas
 from rfcube.model.embeddings import Embedding, RandomEmbedding
 from rfcube.model.regret import fitted_width, read_curve, whole_curve
@@ -67,11 +69,11 @@ def fingerprint(counts: sparse.csr_array, omega: Embedding) -> np.uint64:
 
 
 def redraw(
-    sampler: Sampler, block: Block, index: int, stored: int
-) -> tuple[sparse.csr_array, Embedding, np.uint64]:
+    sampler: Sampler, point: Point, seed: int, stored: int
+) -> tuple[Contexts, Embedding, np.uint64]:
     """A fibre's sample, Ω and fingerprint, which must be the `stored` one if there is any."""
-    seed = int(block.seeds[index])
-    counts = sampler.draw(block.point, seed)
+    contexts = sampler.contexts(point, seed)
+    counts = contexts.counts
     omega = RandomEmbedding(counts.shape[0], seed, sampler.embedding)
     found = fingerprint(counts, omega)
     if stored and stored != found:
@@ -80,25 +82,23 @@ def redraw(
             "because NumPy's random streams differ; use the versions that `rfcube info` lists, "
             "or a new store"
         )
-    return counts, omega, found
+    return contexts, omega, found
 
 
-def _fibre(
-    job: Job, index: int, sampler: Sampler, device: Device
+def _regret(
+    job: Job, index: int, sampler: Sampler, fibre: Fibre
 ) -> tuple[dict[str, object], np.ndarray | None]:
-    widths = job.block.widths
-    counts, omega, found = redraw(sampler, job.block, index, job.fingerprints[index])
-    contexts, keep = Contexts.of(counts), None
+    widths, contexts, omega, keep = job.block.widths, fibre.contexts, fibre.omega, None
     width = fitted_width(len(contexts), omega, widths)
     if job.curves and width < len(job.curves[index]):
         curve = job.curves[index]
     else:
-        curve = whole_curve(contexts, omega, widths, device)
+        curve = whole_curve(contexts, omega, widths, fibre.device)
         keep = curve if len(contexts) * width * (width + 500) >= _WORTH_KEEPING else None
     regret, laws = read_curve(curve, widths), SampleLaws(contexts, 1.0 * widths)
     A = sampler.collision(job.block.point, contexts)
     values = {
-        FINGERPRINT: found,
+        "on_gpu": fibre.device.name == "gpu",
         "contexts_seen": len(contexts),
         "collision": A,
         "baseline": contexts.baseline,
@@ -112,20 +112,45 @@ def _fibre(
     return values, keep
 
 
+def _fibre(
+    job: Job, index: int, sampler: Sampler, device: Device
+) -> tuple[dict[str, object], np.ndarray | None]:
+    block, seed = job.block, int(job.block.seeds[index])
+    contexts, omega, found = redraw(sampler, block.point, seed, job.fingerprints[index])
+    fibre = Fibre(contexts, omega, device, partial(sampler.truth, block.point, seed))
+    if block.measure.compute is None:
+        values, curve = _regret(job, index, sampler, fibre)
+    else:
+        arrays = block.measure.compute(fibre, block.widths, block.labels)
+        values, curve = dict(zip(block.measure.variables, arrays, strict=True)), None
+    return {**values, FINGERPRINT: found}, curve
+
+
 def _compute(job: Job, sampler: Sampler, device: Device) -> Result:
     fibres = [_fibre(job, index, sampler, device) for index in range(len(job.block.seeds))]
     values = {name: np.array([row[name] for row, _ in fibres]) for name in fibres[0][0]}
-    _, d, n, alpha = job.block.point
-    arguments = d, n, job.block.widths, alpha, values["collision"][:, None]
-    values["law_counts"] = values["law_bias"] + values["law_variance"]
-    values["law_zipf"], values["law_averaged"] = zipf_law(*arguments), averaged_law(*arguments)
+    if job.block.measure is REGRET:  # these laws are solved once for all the seeds
+        _, d, n, alpha = job.block.point
+        arguments = d, n, job.block.widths, alpha, values["collision"][:, None]
+        values["law_counts"] = values["law_bias"] + values["law_variance"]
+        values["law_zipf"], values["law_averaged"] = zipf_law(*arguments), averaged_law(*arguments)
     return Result(job.block, values, [curve for _, curve in fibres])
+
+
+def describe_error(error: BaseException) -> str:
+    return str(error) if isinstance(error, RfcubeError) else f"{type(error).__name__}: {error}"
 
 
 def compute(
     jobs: Sequence[Job], samplers: Sequence[Sampler], device: str, threads: int
-) -> list[Result]:
-    """One Dask task."""
-    chosen = select_device(device, threads)
-    with serial_blas:
-        return [_compute(job, sampler, chosen) for job, sampler in zip(jobs, samplers, strict=True)]
+) -> list[Result] | str:
+    """One Dask task: its results, or the cause of its failure.
+
+    It does not raise, since Dask's client waits for ever on a traceback that cannot be pickled.
+    """
+    try:
+        chosen = select_device(device, threads)
+        with serial_blas:
+            return [_compute(*task, chosen) for task in zip(jobs, samplers, strict=True)]
+    except Exception as error:
+        return describe_error(error)

@@ -1,7 +1,5 @@
 """Finding the filled cells of a Dataset without going through its empty ones."""
 
-from pathlib import Path
-
 import dask
 import numpy as np
 import pandas as pd
@@ -15,7 +13,7 @@ from rfcube.errors import RfcubeError
 def source_store(cube: xr.Dataset) -> Store:
     if "source" not in cube.encoding:
         raise RfcubeError("this Dataset no longer knows its store; use one from `open_cube`")
-    return Store(Path(cube.encoding["source"]))
+    return Store(cube.encoding["source"])
 
 
 def _stored_positions(cube: xr.Dataset, values: xr.DataArray) -> tuple[Store, Positions] | None:
@@ -46,7 +44,7 @@ def filled_cells(cube: xr.Dataset) -> Positions:
     for dim, at in wanted.items():
         own[dim][at] = np.arange(len(at))
     found = [np.empty((len(DIMS), 0), np.int32)]
-    for corner, status in store.status_chunks(wanted):
+    for corner, status in store.chunk_values(STATUS, wanted):
         stored = np.array((status == Status.DONE).nonzero()) + corner[:, None]
         cells = np.array([own[dim][at] for dim, at in zip(DIMS, stored, strict=True)])
         found.append(cells[:, (cells >= 0).all(axis=0)])
@@ -83,14 +81,24 @@ def _values_at(variable: xr.Variable, cells: Positions) -> np.ndarray:
 
 
 def table(cube: xr.Dataset) -> pd.DataFrame:
-    """A row for each filled cell, in the order of the axes."""
+    """A row for each filled cell, in the order of the axes.
+
+    A variable with an axis of its own has a column for each label, such as `accuracy_k5`.
+    """
+    cube = cube.drop_vars([name for name in cube if str(name).endswith("_status")])
+    if "regret" in cube:
+        for dim in [dim for dim in cube.dims if dim not in cube["regret"].dims]:
+            columns = {
+                f"{name}_{dim}{label}": variable.isel({dim: at}, drop=True)
+                for name, variable in cube.data_vars.items()
+                for at, label in enumerate(cube[dim].values if dim in variable.dims else ())
+            }
+            cube = cube.drop_dims([dim]).assign(columns)
     cube = cube.expand_dims("N") if not cube.dims else cube
     cells = filled_cells(cube)
     shape = [cube.sizes[dim] for dim in cells]
     flat = np.unique(np.ravel_multi_index(tuple(cells.values()), shape))
     cells = dict(zip(cells, np.unravel_index(flat, shape), strict=True))
     names = dict.fromkeys([*(dim for dim in DIMS if dim in cube.coords), *cube.coords, *cube])
-    frame = pd.DataFrame(
-        {name: _values_at(cube.variables[name], cells) for name in names if name != STATUS}
-    )
+    frame = pd.DataFrame({name: _values_at(cube.variables[name], cells) for name in names})
     return frame.dropna(subset="regret", ignore_index=True) if "regret" in frame else frame

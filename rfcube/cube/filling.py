@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections.abc import Mapping
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Any
 
 import xarray as xr
@@ -11,7 +11,7 @@ from distributed import Client
 from tqdm import tqdm
 
 from rfcube.cube.blocks import Request
-from rfcube.cube.cluster import hosts_of, local_client, local_host
+from rfcube.cube.cluster import Host, Survey, local_client, local_host
 from rfcube.cube.dispatch import Dispatcher
 from rfcube.cube.fibres import Failure, Result
 from rfcube.cube.opening import open_cube
@@ -41,7 +41,7 @@ def plan(
     if client is not None and workers is not None:
         raise RfcubeError("workers sizes the local cluster, so it cannot go with a client")
     checked = load_study(study, store)
-    hosts = [local_host(workers, device)] if client is None else hosts_of(client, device)
+    hosts = [local_host(workers, device)] if client is None else Survey(client, device).hosts()
     return Plan(Request(checked, workers), hosts, device)
 
 
@@ -78,21 +78,38 @@ def fill(
     return run(plan(study, store, client, workers=workers, device=device), client, progress)
 
 
+@contextmanager
+def _cluster(
+    plan: Plan, client: Client | None
+) -> Iterator[tuple[Client, Callable[[], list[Host]]]]:
+    """A client, and a way to ask for its hosts."""
+    if client is not None:
+        yield client, Survey(client, plan.device).hosts
+        return
+    with local_client(plan.slots, plan.needs_processes) as local:
+
+        def hosts() -> list[Host]:
+            return [plan.hosts[0]._replace(addresses=tuple(sorted(local.nthreads())))]
+
+        yield local, hosts
+
+
 def run(plan: Plan, client: Client | None, progress: bool) -> xr.Dataset:
     """Carry out a plan."""
-    path, failures = plan.request.store, []
-    if plan.jobs:
+    path, failures = plan.location, []
+    if plan.jobs or plan.damaged:
         with writing(path, {dim: len(labels) for dim, labels in plan.labels.items()}) as writer:
             plan.check_against(writer)  # another run may have written since the plan was made
-            writer = writer.grow(plan.labels, plan.records)
+            if plan.damaged:
+                writer.repair()
+            writer = writer.grow(plan.labels, plan.measures, plan.records)
             blocks = [job.block for job in plan.jobs]
             writer.record_failures([], retried=blocks)
             writer.mark(blocks, Status.PENDING)
-            cluster = (
-                nullcontext(client) if client else local_client(plan.slots, plan.needs_processes)
-            )
-            with cluster as running:
-                failures = _compute(plan, running, writer, progress)
+            with _cluster(plan, client) as (running, hosts):
+                failures = _compute(
+                    plan, Dispatcher(plan, running, writer, hosts), writer, progress
+                )
     if failures:
         block, cause = failures[0]
         raise RfcubeError(
@@ -102,19 +119,20 @@ def run(plan: Plan, client: Client | None, progress: bool) -> xr.Dataset:
     return open_cube(path)
 
 
-def _compute(plan: Plan, client: Client, writer: Writer, progress: bool) -> list[Failure]:
+def _compute(plan: Plan, dispatcher: Dispatcher, writer: Writer, progress: bool) -> list[Failure]:
     unsaved: list[Result] = []
     failures: list[Failure] = []
-    saved_at, fibres, done = 0.0, plan.summary()["fibres_to_do"], 0
+    saved_at, seconds, done = 0.0, 0.0, 0
+    fits = sum(len(job.block.seeds) for job in plan.jobs)
     bar = tqdm(
         total=plan.core_seconds,
-        disable=not progress,
+        disable=not (progress and fits),
         mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,  # a log
         miniters=0,
         smoothing=0,
         bar_format="{percentage:3.0f}% |{bar}| {desc}{elapsed} gone, {remaining} left",
     )
-    with bar, closing(Dispatcher(plan, client, writer).outcomes()) as outcomes:
+    with bar, closing(dispatcher.outcomes()) as outcomes:
         try:
             for outcome in outcomes:
                 unsaved += outcome.results
@@ -123,10 +141,11 @@ def _compute(plan: Plan, client: Client, writer: Writer, progress: bool) -> list
                     writer.save(unsaved)
                     unsaved, saved_at = [], time.monotonic()
                 done += sum(len(r.block.seeds) for r in outcome.results) + len(outcome.failures)
-                bar.set_description_str(f"{done:,} of {fibres:,} fibres, ", refresh=False)
-                bar.update(min(outcome.seconds, bar.total - bar.n))
+                bar.set_description_str(f"{done:,} of {fits:,} fits, ", refresh=False)
+                seconds += outcome.seconds
+                bar.update(min(seconds + dispatcher.seconds_under_way(), bar.total) - bar.n)
         finally:  # after Ctrl-C too
             if unsaved:
                 writer.save(unsaved)
-            writer.record_failures(failures, retried=[])
+            writer.record_failures(failures)
     return failures

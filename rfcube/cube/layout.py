@@ -1,22 +1,23 @@
-"""Making an empty cube on disk."""
+"""The arrays of a cube, and making an empty one."""
 
 import math
-import shutil
-import uuid
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import MemoryStore
 
 from rfcube.cube import schema
+from rfcube.cube.files import Files
 from rfcube.limits import MAX_WIDTH
+from rfcube.measures.base import REGRET, Measure
 
 _LEAST_CHUNK = {"dataset": 1, "d": 2, "n": 2, "N": 16, "alpha": 2, "seed": 8}
 _CHUNK_CELLS = 2**16
+_EVERY_WIDTH = "every_width"
 
 
 def chunk_shape(sizes: Mapping[str, int]) -> dict[str, int]:
@@ -31,55 +32,67 @@ def chunk_shape(sizes: Mapping[str, int]) -> dict[str, int]:
     return chunk
 
 
-def commit(path: Path) -> None:
+def commit(store: Any) -> None:
     """Publish the arrays' present shapes to readers, all in one write."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         warnings.filterwarnings("ignore", "Object at .* is not recognized")  # such as .DS_Store
-        zarr.consolidate_metadata(path)
+        zarr.consolidate_metadata(store)
 
 
-def _add_arrays(root: zarr.Group, chunk: Mapping[str, int]) -> None:
-    def add(name: str, axes: Mapping[str, int], dtype: Any, fill: Any, **attributes: Any) -> None:
-        root.create_array(
-            name,
-            shape=[0 if dim in schema.DIMS else MAX_WIDTH + 1 for dim in axes],
-            chunks=tuple(axes.values()),
-            dtype=dtype,
-            fill_value=fill,
-            dimension_names=[schema.STORED_NAMES.get(dim, dim) for dim in axes],
-            compressors=[ZstdCodec(level=1), Crc32cCodec()],
-            chunk_key_encoding={"name": "default", "separator": "."},
-            attributes=attributes,
-        )
+def _add(
+    store: Any, name: str, chunk: Mapping[str, int], dtype: Any, fill: Any, title: str, **more: Any
+) -> Any:
+    return zarr.create_array(
+        store,
+        name=name,
+        shape=[MAX_WIDTH + 1 if dim == _EVERY_WIDTH else 0 for dim in chunk],
+        chunks=tuple(chunk.values()),
+        dtype=dtype,
+        fill_value=fill,
+        dimension_names=list(map(schema.stored_name, chunk)),
+        compressors=[ZstdCodec(level=1), Crc32cCodec()],
+        chunk_key_encoding={"name": "default", "separator": "."},
+        attributes={"long_name": title, **more},
+    )
 
-    for dim, (dtype, title) in schema.AXES.items():
-        fill = "" if dtype is str else -1
-        add(schema.STORED_NAMES[dim], {dim: 4096}, dtype, fill, long_name=title)
-    fibre = {dim: chunk[dim] for dim in schema.FIBRE_DIMS}
-    for axes, variables in ((chunk, schema.CELL_VARIABLES), (fibre, schema.FIBRE_VARIABLES)):
-        for name, title in variables.items():
-            add(name, axes, "float64", np.nan, long_name=title)
+
+def add_axis(store: Any, dim: str, dtype: Any, title: str) -> Any:
+    return _add(
+        store, schema.stored_name(dim), {dim: 4096}, dtype, "" if dtype is str else -1, title
+    )
+
+
+def add_measure(store: Any, measure: Measure, chunk: Mapping[str, int]) -> dict[str, Any]:
+    """Make a measure's variables and its status, with no labels yet."""
+    chunk = {**chunk, measure.axis.name: 4} if measure.axis else chunk
+    made = {
+        name: _add(store, name, chunk, "float64", np.nan, title)
+        for name, title in measure.variables.items()
+    }
     flags = {
         "flag_values": [int(status) for status in schema.Status],
         "flag_meanings": " ".join(status.name.lower() for status in schema.Status),
     }
-    add(schema.STATUS, chunk, "uint8", 0, long_name="status of the regret", **flags)
-    add(schema.FINGERPRINT, fibre, "uint64", 0, long_name="hash of the sample and the embedding")
-    add(schema.CURVE_WIDTH, fibre, "int64", 0, long_name="largest width of the kept curve")
-    whole = {**dict.fromkeys(fibre, 1), "every_width": 2**14}
-    add(schema.CURVE, whole, "float64", np.nan, long_name="regret at every width from 0")
+    title = f"status of {measure.name}"
+    return {**made, measure.status: _add(store, measure.status, chunk, "uint8", 0, title, **flags)}
 
 
-def create(path: Path, sizes: Mapping[str, int]) -> None:
-    """Make a cube with no labels at a vacant path. It appears whole or not at all."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        attributes = {schema.FORMAT_KEY: schema.FORMAT_VERSION, "recipes": {}, "versions": []}
-        _add_arrays(zarr.create_group(draft, attributes=attributes), chunk_shape(sizes))
-        commit(draft)
-        if path.exists():
-            path.rmdir()
-        draft.rename(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+def create(files: Files, sizes: Mapping[str, int]) -> None:
+    """Make a cube with no labels. That is one file, so it appears whole or not at all."""
+    contents: dict[str, Any] = {}
+    draft, chunk = MemoryStore(contents), chunk_shape(sizes)
+    attributes = {"recipes": {}, "versions": [], "labels": {dim: [] for dim in schema.DIMS}}
+    zarr.create_group(draft, attributes={schema.FORMAT_KEY: schema.FORMAT_VERSION, **attributes})
+    for dim, (dtype, title) in schema.AXES.items():
+        add_axis(draft, dim, dtype, title)
+    add_measure(draft, REGRET, chunk)
+    fibre = {dim: chunk[dim] for dim in schema.FIBRE_DIMS}
+    for name, title in schema.FIBRE_VARIABLES.items():
+        _add(draft, name, fibre, "float64", np.nan, title)
+    _add(draft, schema.FINGERPRINT, fibre, "uint64", 0, "hash of the sample and the embedding")
+    _add(draft, schema.CURVE_WIDTH, fibre, "int64", 0, "largest width of the kept curve")
+    whole = {**dict.fromkeys(fibre, 1), _EVERY_WIDTH: 2**14}
+    _add(draft, schema.CURVE, whole, "float64", np.nan, "regret at every width from 0")
+    commit(draft)
+    files.create("zarr.json", contents["zarr.json"].to_bytes())

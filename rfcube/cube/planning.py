@@ -1,19 +1,24 @@
 """The plan: what a study still needs, and what that will cost."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rfcube.cube import cost, schema
-from rfcube.cube.blocks import Block, Request, same_rows
+from rfcube.cube.blocks import Block, Request, by_measure, same_rows
 from rfcube.cube.cluster import Host
+from rfcube.cube.damage import find_damage
 from rfcube.cube.fibres import Job
+from rfcube.cube.files import Files
 from rfcube.cube.recipes import check_unchanged
-from rfcube.cube.store import Store, is_vacant
+from rfcube.cube.store import Store
 from rfcube.errors import RfcubeError
 from rfcube.limits import MAX_CUBE_CELLS
+from rfcube.measures.base import REGRET
 from rfcube.model.embeddings import RandomEmbedding
 from rfcube.model.regret import fitted_width
 
@@ -28,13 +33,16 @@ class Plan:
         if device == "gpu" and all(host.gpu_problem for host in hosts):
             problem = hosts[0].gpu_problem
             raise RfcubeError(f"device 'gpu' was asked for, but no GPU works: {problem}")
-        store = None if is_vacant(request.store) else Store(request.store)
-        self.records = {
-            label: recipe.record(request.store) for label, recipe in request.recipes.items()
-        }
+        files = Files(request.store)
+        self.location, store = files.location, None if files.is_vacant() else Store(request.store)
+        self.damaged = bool(store and find_damage(store))
+        self.records = {label: x.record(files.home) for label, x in request.recipes.items()}
+        self.measures = list(by_measure(request.blocks))
         self.labels = _labels(request.blocks)
         self.check_against(store)
-        jobs = sorted(self._jobs(store), key=lambda job: -job.seconds)
+        groups = by_measure(request.blocks).values()
+        jobs = [job for blocks in groups for job in self._jobs(blocks, store)]
+        jobs.sort(key=lambda job: -job.seconds)
         self.slots = sum(host.slots for host in hosts)
         self.core_seconds = sum(job.total_seconds for job in jobs)
         self.large = [job for job in jobs if self._is_large(job)]
@@ -54,7 +62,8 @@ class Plan:
         for label, stored in store.recipes.items() if store else ():
             if label in self.records:
                 check_unchanged(label, stored, self.records[label])
-        sizes = [len({*x, *(store.labels[dim] if store else ())}) for dim, x in self.labels.items()]
+        known = store.labels if store else {}
+        sizes = [len({*self.labels[dim], *known.get(dim, ())}) for dim in schema.DIMS]
         if math.prod(sizes) > MAX_CUBE_CELLS:
             raise RfcubeError(
                 f"the cube's axes would span {math.prod(sizes):.1e} cells, above the limit of "
@@ -70,50 +79,55 @@ class Plan:
         # Alone on one core, it would hold up the end of the run.
         return job.seconds > min(30, max(0.5, self.core_seconds / (4 * self.slots)))
 
-    def _jobs(self, store: Store | None) -> Iterator[Job]:
-        blocks = self.request.blocks
+    def _jobs(self, blocks: list[Block], store: Store | None) -> Iterator[Job]:
+        """What is missing of some blocks of one measure."""
         fibres, cells = sum(len(b.seeds) for b in blocks), sum(b.cells for b in blocks)
         missing, marks = np.ones(cells, bool), np.zeros(fibres, np.uint64)
         kept, seen = np.zeros(fibres, np.int64), np.full(fibres, np.nan)
         if store:
-            missing = store.read(schema.STATUS, store.cells_of(blocks)) != schema.Status.DONE
-            if not missing.any():
+            if not (missing := ~store.done(blocks[0].measure, store.cells_of(blocks))).any():
                 return
-            where, names = store.fibres_of(blocks), (schema.FINGERPRINT, schema.CURVE_WIDTH)
-            marks, kept, seen = (store.read(name, where) for name in (*names, "contexts_seen"))
+            where = store.fibres_of(blocks)
+            marks, seen = (
+                store.read(name, where) for name in (schema.FINGERPRINT, "contexts_seen")
+            )
+            if blocks[0].measure is REGRET:
+                kept = store.read(schema.CURVE_WIDTH, where) * ~store.in_unreadable(
+                    schema.CURVE, where
+                )
         first_cell = first_fibre = 0
         for block in blocks:
             wanted = missing[first_cell : first_cell + block.cells].reshape(len(block.seeds), -1)
             own = first_fibre + np.arange(len(block.seeds))
             for members in same_rows(np.column_stack([wanted, kept[own]])):
-                if len(widths := block.widths[wanted[members[0]]]):
-                    part, at = Block(block.point, block.seeds[members], widths), own[members]
+                if (grid := wanted[members[0]].reshape(-1, block.depth)).any():
+                    labels = block.labels[grid.any(axis=0)[: len(block.labels)]]
+                    widths, at = block.widths[grid.any(axis=1)], own[members]
+                    part = replace(block, seeds=block.seeds[members], widths=widths, labels=labels)
                     yield self._job(part, marks[at], kept[at], seen[at].max())
             first_cell, first_fibre = first_cell + block.cells, first_fibre + len(block.seeds)
 
     def _job(self, block: Block, marks: np.ndarray, kept: np.ndarray, known_seen: float) -> Job:
-        point, size = block.point, self.request.sizes[block.point]
-        omega = RandomEmbedding(point.d, 0, self.request.samplers[point[:2]].embedding)
-        seen = cost.most_contexts(size, point.d) if np.isnan(known_seen) else known_seen
-        width = fitted_width(round(seen), omega, block.widths)
-        if width <= kept[0]:
-            width = 0
-        else:
-            kept = np.zeros_like(kept)
+        point, size, width = block.point, self.request.sizes[block.point], int(block.widths[-1])
+        if block.measure is REGRET:
+            omega = RandomEmbedding(point.d, 0, self.request.samplers[point[:2]].embedding)
+            seen = cost.most_contexts(size) if np.isnan(known_seen) else known_seen
+            width = fitted_width(round(seen), omega, block.widths)
+            width, kept = (0, kept) if width <= kept[0] else (width, np.zeros_like(kept))
         host = max(self.hosts, key=self.capacity)
-        memory = cost.fibre_bytes(size, point.d, width, host.threads)
+        seconds, memory = cost.price(block, size, width, host.threads)
         if memory > (capacity := self.capacity(host)):
-            most = cost.largest_width(size, point.d, host.threads, capacity)
+            most = cost.largest_width(block, size, width, host.threads, capacity)
             cure = f"the largest N that fits is {most:,}" if most > 0 else "no N fits; lower d or n"
             raise RfcubeError(
-                f"{point}: a fit at N = {width:,} needs {gibibytes(memory)} of memory, but "
-                f"there is room for {gibibytes(capacity)}; {cure}"
+                f"{point}: {block.measure.name} at N = {width:,} needs {gibibytes(memory)} of "
+                f"memory, but there is room for {gibibytes(capacity)}; {cure}"
             )
-        return Job(block, marks, kept, cost.fibre_seconds(size, point.d, width), memory)
+        return Job(block, marks, kept, seconds, memory)
 
     def capacity(self, host: Host) -> float:
         """The memory that one fit can have on a host."""
-        return 0.8 * host.gpu_memory if self.device == "gpu" else host.memory
+        return host.gpu_memory if self.device == "gpu" else host.memory
 
     def summary(self) -> dict[str, Any]:
         """Counts of fibres and cells, and the estimated seconds (on CPUs) and peak bytes."""
@@ -125,15 +139,16 @@ class Plan:
         start = _START_SECONDS if self.needs_processes else 1.0
         cores = sum(host.threads for host in self.hosts)
         return {
-            "store": str(self.request.store),
-            "fibres": sum(len(block.seeds) for block in blocks),
+            "store": self.location,
+            "fibres": _count_fibres(blocks),
             "cells": sum(block.cells for block in blocks),
-            "fibres_to_do": sum(len(block.seeds) for block in todo),
+            "fibres_to_do": _count_fibres(todo),
             "cells_to_do": sum(block.cells for block in todo),
             "cores": cores,
             "seconds": start + self.core_seconds / cores if todo else 0.0,
             "peak_bytes": max(fits) + processes * cost.PROCESS_BYTES if todo else 0,
-            "notes": self.request.notes,
+            "measures": [measure.name for measure in self.measures],
+            "notes": self.request.notes + ["Damaged chunks will be recomputed."] * self.damaged,
         }
 
     def __repr__(self) -> str:
@@ -158,7 +173,18 @@ def _labels(blocks: Sequence[Block]) -> dict[str, list[Any]]:
     }
     labels["N"] = np.unique(np.concatenate([block.widths for block in blocks])).tolist()
     labels["seed"] = np.unique(np.concatenate([block.seeds for block in blocks])).tolist()
-    return {dim: labels[dim] for dim in schema.DIMS}
+    for measure, own in by_measure(blocks).items():
+        if axis := measure.axis:
+            found = np.concatenate([block.labels for block in own]).tolist()
+            labels[axis.name] = sorted({*labels.get(axis.name, ()), *found})
+    return labels
+
+
+def _count_fibres(blocks: Sequence[Block]) -> int:
+    seeds = defaultdict(list)
+    for block in blocks:
+        seeds[block.point].append(block.seeds)
+    return sum(len(np.unique(np.concatenate(parts))) for parts in seeds.values())
 
 
 def gibibytes(size: float) -> str:

@@ -1,5 +1,6 @@
 """Samplers: all that a worker needs to draw the samples of one dataset at one d."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ class SampleSize(NamedTuple):
     distinct_pairs: float
     draws: float
     steepness: float  # the α of its context counts; 0 where they cannot be steep
+    rows: int  # of its count matrix: the possible contexts
+    true_pairs: float  # entries of its truth
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,20 @@ class SyntheticSampler:
     def draw(self, point: Point, seed: int) -> sparse.csr_array:
         return synthetic.draw(self.rows, point.d, point.n, point.alpha, seed)
 
+    def contexts(self, point: Point, seed: int) -> Contexts:
+        return Contexts.of(self.draw(point, seed))
+
+    def truth(self, point: Point, seed: int) -> sparse.csr_array:
+        return synthetic.true_pairs(self.rows, point.d, point.n, point.alpha, seed)
+
     def collision(self, point: Point, contexts: Contexts) -> float:
         return self.rows.true_collision(point.d, point.alpha)
 
     def size(self, point: Point) -> SampleSize:
         p, weights = zipf_terms(point.d, point.alpha)
         draws = self.rows.expected_draws(point.d, point.n, point.alpha)
-        return SampleSize(float(-np.expm1(-point.n * p) @ weights), draws, draws, point.alpha)
+        seen, entries = float(-np.expm1(-point.n * p) @ weights), self.rows.successors(point.d)
+        return SampleSize(seen, draws, draws, point.alpha, point.d, point.d * entries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +55,7 @@ class CorpusSampler:
     counts: sparse.csr_array
     rare: str
     embedding: str
+    test_counts: sparse.csr_array | None
 
     @property
     def pairs(self) -> int:
@@ -54,6 +65,19 @@ class CorpusSampler:
         if point.n == self.pairs:
             return self.counts
         return subsample(stream("corpus", self.rare, point.d, point.n, seed), self.counts, point.n)
+
+    @functools.cached_property
+    def _whole(self) -> Contexts:
+        return Contexts.of(self.counts)
+
+    def contexts(self, point: Point, seed: int) -> Contexts:
+        """Seeds that share the whole corpus share one summary, and all that is kept with it."""
+        return self._whole if point.n == self.pairs else Contexts.of(self.draw(point, seed))
+
+    def truth(self, point: Point, seed: int) -> sparse.csr_array:
+        if self.test_counts is None or self.test_counts.nnz == 0:
+            raise RfcubeError(f"the test files have no pairs at d = {point.d:,}")
+        return self.test_counts / self.test_counts.data.sum()
 
     def collision(self, point: Point, contexts: Contexts) -> float:
         return contexts.collision
@@ -65,7 +89,9 @@ class CorpusSampler:
         share = point.n / self.pairs
         seen = (1 - (1 - share) ** self.counts.sum(axis=1)).sum()
         distinct = np.minimum(share * self.counts.data, 1).sum()
-        return SampleSize(float(seen), float(distinct), self.counts.nnz * (share < 1), 0)
+        tested = self.counts if self.test_counts is None else self.test_counts
+        draws = self.counts.nnz * (share < 1)
+        return SampleSize(float(seen), float(distinct), draws, 0, tested.shape[0], tested.nnz)
 
 
 Sampler = SyntheticSampler | CorpusSampler

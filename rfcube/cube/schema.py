@@ -1,16 +1,16 @@
 """What a cube holds. docs/cube.md describes the format."""
 
+import re
 from enum import IntEnum
 from typing import NamedTuple
+
+from rfcube.measures.base import REGRET, Measure
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "rfcube_format"
 
 DIMS = ("dataset", "d", "n", "N", "alpha", "seed")
 FIBRE_DIMS = tuple(dim for dim in DIMS if dim != "N")
-# Arrays named n and N would be one folder on macOS and Windows.
-STORED_NAMES = {dim: "width" if dim == "N" else dim for dim in DIMS}
-
 AXES = {
     "dataset": (str, "dataset"),
     "d": ("int64", "vocabulary size"),
@@ -19,29 +19,36 @@ AXES = {
     "alpha": ("float64", "Zipf exponent"),
     "seed": ("int64", "random seed"),
 }
-CELL_VARIABLES = {
-    "regret": "regret",
-    "relative_regret": "regret over baseline",
-    "nu": "fixed point of the sample",
-    "law_bias": "bias term of the counts law",
-    "law_variance": "variance term of the counts law",
-    "law_counts": "law from the context counts and a constant A",
-    "law_zipf": "law from Zipf probabilities",
-    "law_context": "law from each context's own row",
-    "law_averaged": "law averaged over Poisson counts",
-}
 FIBRE_VARIABLES = {
     "contexts_seen": "contexts seen (S)",
     "collision": "collision probability (A)",
     "baseline": "regret of the zero model",
+    "on_gpu": "whether the fibre was last fitted on a GPU",
 }
 LAWS = ("law_context", "law_counts", "law_averaged", "law_zipf")
-STATUS = "regret_status"
+STATUS = REGRET.status
 
-# The group `fibres` holds what only a later run needs.
-FINGERPRINT = "fibres/fingerprint"
-CURVE = "fibres/curve"
-CURVE_WIDTH = "fibres/curve_width"
+HIDDEN = "fibres"  # a group, of what only a later run needs
+FINGERPRINT = f"{HIDDEN}/fingerprint"
+CURVE = f"{HIDDEN}/curve"
+CURVE_WIDTH = f"{HIDDEN}/curve_width"
+
+NOTES = STATUS  # files that are not Zarr's go in an array's folder, which Zarr never lists
+FAILURES = f"{NOTES}/failures.json"
+
+
+def stored_name(dim: str) -> str:
+    """Arrays named n and N would be one folder on macOS and Windows."""
+    return "width" if dim == "N" else dim
+
+
+def is_chunk(name: str) -> bool:
+    return bool(re.fullmatch(r"c(\.[0-9]+)+", name))
+
+
+def arrays_of(measure: Measure) -> list[str]:
+    """The arrays that a measure's status vouches for."""
+    return [*measure.variables, *([*FIBRE_VARIABLES, FINGERPRINT] if measure is REGRET else [])]
 
 
 class Status(IntEnum):

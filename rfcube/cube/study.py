@@ -9,7 +9,7 @@ from typing import Any
 
 from rfcube.cube.recipes import BUILT_IN, CorpusRecipe, Recipe, parse_recipe
 from rfcube.cube.settings import listed, located, location, table
-from rfcube.cube.sweeps import ALL, Sweep, seed_labels
+from rfcube.cube.sweeps import ALL, Sweep, shared_keys
 from rfcube.errors import RfcubeError, nearest
 
 PathLike = str | os.PathLike[str]
@@ -17,7 +17,7 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Study:
-    store: Path
+    store: str
     recipes: dict[str, Recipe]  # of the datasets that the sweeps use
     sweeps: list[Sweep]
 
@@ -43,7 +43,7 @@ def load_study(study: PathLike | Mapping[str, Any], store: PathLike | None = Non
 
 
 def _parse(settings: Mapping[str, Any], folder: Path) -> Study:
-    table(settings, ("store", "seeds", "datasets", "sweep"), required=("sweep", "store"))
+    table(settings, ("store", "datasets", "sweep", *shared_keys()), required=("sweep", "store"))
     datasets = settings.get("datasets", {})
     if not isinstance(datasets, Mapping):
         raise RfcubeError("datasets must hold a table for each label, as in [datasets.my-text]")
@@ -51,22 +51,27 @@ def _parse(settings: Mapping[str, Any], folder: Path) -> Study:
     for label, recipe in {**{name: {} for name in BUILT_IN}, **datasets}.items():
         with located(f"datasets.{label}"):
             recipes[label] = parse_recipe(recipe, folder, BUILT_IN.get(label))
-    sweeps, seeds = [], seed_labels(settings, default=[0])
+    sweeps = []
     for number, sweep in enumerate(listed("sweep", settings["sweep"]), 1):
         with located(f"sweep {number}"):
-            sweeps.append(Sweep.parse(sweep, seeds))
+            sweeps.append(Sweep.parse(sweep, settings))
             for label in sweeps[-1].datasets:
                 _check_dataset(sweeps[-1], label, recipes)
     used = {label: recipes[label] for sweep in sweeps for label in sweep.datasets}
-    if "://" in (store := location("store", settings["store"], folder)):
-        raise RfcubeError(f"store must be a local folder, not the URL {store}")
-    return Study(Path(store).resolve(), used, sweeps)
+    return Study(location("store", settings["store"], folder), used, sweeps)
 
 
 def _check_dataset(sweep: Sweep, label: str, recipes: Mapping[str, Recipe]) -> None:
     if label not in recipes:
         raise RfcubeError(f"dataset '{label}' is not defined; {nearest(label, recipes)}")
-    if isinstance(recipes[label], CorpusRecipe):
+    if isinstance(recipe := recipes[label], CorpusRecipe):
+        for measure in sweep.measures:
+            if measure.needs == "synthetic":
+                raise RfcubeError(
+                    f"'{measure.name}' needs true rows, which the corpus '{label}' lacks"
+                )
+            if measure.needs == "truth" and not recipe.test_files:
+                raise RfcubeError(f"'{measure.name}' needs test_files under [datasets.{label}]")
         if sweep.alphas:
             raise RfcubeError(
                 f"alpha cannot be swept for the corpus '{label}', which has its own. "

@@ -7,20 +7,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rfcube.cube.damage import find_damage
 from rfcube.cube.schema import FORMAT_KEY, LAWS, Status
 from rfcube.cube.store import Store
 
 
 def describe(path: str | os.PathLike[str]) -> dict[str, Any]:
     store = Store(path)
-    totals = np.zeros(len(Status), np.int64)
-    for _, status in store.status_chunks():
-        totals += np.bincount(status.ravel(), minlength=len(Status))
+    damage, cells = find_damage(store), {}
+    for measure in store.measures:
+        totals = np.zeros(len(Status), np.int64)
+        for _, status in store.chunk_values(measure.status):
+            totals += np.bincount(status.ravel(), minlength=len(Status))
+        cells[measure.name] = {x.name.lower(): int(totals[x]) for x in list(Status)[1:]}
     return {
-        "store": str(store.path),
+        "store": store.location,
         "format": store.attrs[FORMAT_KEY],
         "labels": {dim: sorted(labels.tolist()) for dim, labels in store.labels.items()},
-        "cells": {status.name.lower(): int(totals[status]) for status in list(Status)[1:]},
+        "cells": cells.pop("regret"),
+        "measures": cells,
+        "damaged_chunks": sum(map(len, damage.values())),
         "failures": store.failures,
         "recipes": store.recipes,
         "versions": store.attrs["versions"],

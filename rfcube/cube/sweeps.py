@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rfcube.cube.settings import listed, located, table
-from rfcube.errors import RfcubeError, real_number, whole_number
+from rfcube.errors import RfcubeError, one_of, real_number, whole_number
 from rfcube.limits import (
     MAX_ALPHA,
     MAX_AXIS_LABELS,
@@ -16,6 +16,8 @@ from rfcube.limits import (
     MAX_VOCABULARY,
     MAX_WIDTH,
 )
+from rfcube.measures import all_measures
+from rfcube.measures.base import REGRET, Axis, Measure
 
 ALL = 0  # stands for "all" until the corpus has been counted
 _LOG_SPACED = ("min", "max", "count")
@@ -57,6 +59,49 @@ def seed_labels(settings: Mapping[str, Any], default: list[int]) -> list[int]:
     return sorted({whole_number(key, seed, 0, MAX_SEED) for seed in listed(key, value)})
 
 
+def _axes() -> dict[str, Axis]:
+    return {m.axis.name: m.axis for m in all_measures().values() if m.axis}
+
+
+def shared_keys() -> tuple[str, ...]:
+    """What a study can set for all its sweeps."""
+    return "seeds", "measures", *_axes()
+
+
+def _axis_labels(axis: Axis, setting: Any) -> list[int]:
+    labels = set()
+    for item in listed(axis.name, setting):
+        with located(axis.name):
+            spaced = _log_spaced(item, axis.most) if isinstance(item, Mapping) else None
+        labels.update(spaced or [whole_number(axis.name, item, axis.least, axis.most)])
+    return sorted(labels)
+
+
+def _measures(settings: Mapping[str, Any], own: Mapping[str, Any]) -> dict[Measure, list[int]]:
+    """A measure is asked for by the name of any of its variables."""
+    owners = {name: m for m in all_measures().values() if m is not REGRET for name in m.variables}
+    owners["regret"] = REGRET
+    names = listed("measures", settings.get("measures") or "regret")
+    asked: dict[Measure, list[int]] = {REGRET: []}
+    for measure in (owners[one_of("measures", name, owners)] for name in names):
+        if (axis := measure.axis) and axis.name not in settings:
+            raise RfcubeError(f"the measure '{measure.name}' needs the key '{axis.name}'")
+        asked[measure] = _axis_labels(axis, settings[axis.name]) if axis else []
+    for name in (_axes().keys() & own.keys()) - {m.axis.name for m in asked if m.axis}:
+        users = [m.name for m in all_measures().values() if m.axis and m.axis.name == name]
+        raise RfcubeError(f"'{name}' is set, but measures names none of {users}")
+    return asked
+
+
+def _log_spaced(rule: Any, largest: int) -> list[int]:
+    table(rule, _LOG_SPACED, required=_LOG_SPACED)
+    low = whole_number("min", rule["min"], 1, largest)
+    high = whole_number("max", rule["max"], low, largest)
+    count = whole_number("count", rule["count"], 1 + (high > low), MAX_AXIS_LABELS)
+    # Twelve digits, so that a power of ten is the label one would type.
+    return [low, *(round(float(f"{x:.12g}")) for x in np.geomspace(low, high, count)[1:-1]), high]
+
+
 @dataclass(frozen=True)
 class Sizes:
     """The labels of d, n or N: some fixed, and some that follow d."""
@@ -88,15 +133,7 @@ class Sizes:
                 raise RfcubeError(f"gamma and beta give more than {MAX_AXIS_LABELS:,} widths")
             self.gamma_beta.extend((gamma, beta) for gamma in gammas for beta in betas)
         else:
-            table(rule, _LOG_SPACED, required=_LOG_SPACED)
-            low = whole_number("min", rule["min"], 1, _LARGEST[name])
-            high = whole_number("max", rule["max"], low, _LARGEST[name])
-            count = whole_number("count", rule["count"], 1 + (high > low), MAX_AXIS_LABELS)
-            # Twelve digits, so that a power of ten is the label one would type.
-            self.fixed.extend(
-                round(float(f"{x:.12g}")) for x in np.geomspace(low, high, count)[1:-1]
-            )
-            self.fixed.extend([low, high])
+            self.fixed.extend(_log_spaced(rule, _LARGEST[name]))
 
     def at(self, d: int, everything: int = ALL) -> list[int]:
         """The labels for vocabulary size d, with `everything` in place of "all"."""
@@ -116,15 +153,18 @@ class Sweep:
     N: Sizes
     alphas: list[float]  # empty for corpora, which bring their own
     seeds: list[int]
+    measures: dict[Measure, list[int]]  # each with the labels of its axis, if it has one
 
     @classmethod
-    def parse(cls, settings: Any, default_seeds: list[int]) -> "Sweep":
+    def parse(cls, settings: Any, study: Mapping[str, Any]) -> "Sweep":
+        """Seeds and measures that the sweep does not set are the study's."""
         required = ("dataset", "d", "n", "N")
-        settings = table(settings, (*required, "alpha", "seed", "seeds"), required)
+        settings = table(settings, (*required, "alpha", "seed", *shared_keys()), required)
         datasets = listed("dataset", settings["dataset"])
         if not all(isinstance(label, str) for label in datasets):
             raise RfcubeError(f"dataset must be a name or a list of names, not {datasets!r}")
         alphas = listed("alpha", settings["alpha"]) if "alpha" in settings else []
         d, n, N = (Sizes.parse(name, settings[name]) for name in _RULES)
         labels = sorted(set(map(alpha_label, alphas)))
-        return cls(datasets, d, n, N, labels, seed_labels(settings, default_seeds))
+        seeds = seed_labels(settings, seed_labels(study, [0]))
+        return cls(datasets, d, n, N, labels, seeds, _measures({**study, **settings}, settings))

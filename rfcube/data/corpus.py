@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from scipy.special import rel_entr
 
 from rfcube.counts import Contexts
+from rfcube.data.ngrams import Ngrams
 from rfcube.data.synthetic import zipf_probabilities
 from rfcube.errors import RfcubeError, one_of, whole_number
 from rfcube.limits import MAX_ALPHA, MAX_VOCABULARY
@@ -53,6 +55,10 @@ class Corpus:
         Records skipped because their text was null.
     passed_over : list of str
         Files beside the data that were not read, such as a README.
+    ngrams : Ngrams or None
+        The counts for contexts of more than one word.
+    trained_tokenizer : pathlib.Path or None
+        The tokenizer.json of a BPE that was trained on this corpus.
     """
 
     frequencies: np.ndarray
@@ -61,11 +67,18 @@ class Corpus:
     digest: str
     null_records: int = 0
     passed_over: list[str] = field(default_factory=list)
+    ngrams: Ngrams | None = None
+    trained_tokenizer: Path | None = None
 
     def __repr__(self) -> str:
         return (
             f"<Corpus of {self.tokens:,} tokens and {self.types:,} words, alpha {self.alpha:.3f}>"
         )
+
+    @property
+    def context(self) -> int:
+        """The number of words in a context."""
+        return self.ngrams.length if self.ngrams else 1
 
     @property
     def complete(self) -> bool:
@@ -88,7 +101,7 @@ class Corpus:
         return zipf_exponent(self.frequencies)
 
     def counts(self, d: int | str = "all", rare: str = "merge") -> sparse.csr_array:
-        """The d × d count matrix.
+        """The d × d count matrix; for longer contexts, with a row for each that occurs.
 
         With `rare="merge"` the rarest words share the last class. With "drop" the pairs that
         hold them are left out.
@@ -99,7 +112,10 @@ class Corpus:
             raise RfcubeError(f"d = {size:,} is above the corpus's {self.types:,} distinct words")
         if size > len(self.words):
             raise RfcubeError(f"d = {size:,} needs the corpus to be read with a larger max_d")
-        if one_of("rare", rare, RARE) == "drop" or size == kept:
+        rare = one_of("rare", rare, RARE)
+        if self.ngrams:
+            return self.ngrams.cut(size, rare).matrix()
+        if rare == "drop" or size == kept:
             return self.pairs[:size, :size].copy()
         # Row starts and columns are cut to the last class, and the repeats that makes are summed.
         starts = np.append(self.pairs.indptr[:size], self.pairs.indptr[-1])
@@ -108,6 +124,19 @@ class Corpus:
         merged.sum_duplicates()
         return merged
 
+    def counts_of(self, other: "Corpus", d: int, rare: str = "merge") -> sparse.csr_array:
+        """Another corpus's counts in this one's vocabulary, with unknown words as the rarest.
+
+        The rows are those of `counts`, and then any longer contexts that only the other has.
+        """
+        if other.words.type != self.words.type:
+            raise RfcubeError("text and token ids cannot share a vocabulary")
+        import pyarrow.compute as pc
+
+        ranks = pc.index_in(other.words, self.words[:d]).fill_null(d).to_numpy().astype(np.int64)
+        theirs = (other.ngrams or Ngrams.of_pairs(other.pairs)).cut(d, rare, ranks)
+        return theirs.matrix(self.ngrams.cut(d, rare).contexts() if self.ngrams else None)
+
     def summary(self, d: int | None = None) -> dict[str, Any]:
         """Its sizes, α, and A; the distinct pairs and A are at vocabulary size d.
 
@@ -115,7 +144,7 @@ class Corpus:
         the share that Zipf's law gives them. `zipf_bits` is the Kullback–Leibler divergence.
         """
         size = min(d or self.types, self.types)
-        counts = self.pairs if size == self.pairs.shape[0] else self.counts(size)
+        counts = self.pairs if size == self.types and not self.ngrams else self.counts(size)
         observed, zipf = self.frequencies / self.tokens, zipf_probabilities(self.types, self.alpha)
         return {
             "tokens": self.tokens,

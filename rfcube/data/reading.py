@@ -18,7 +18,7 @@ from rfcube.data.files.locating import locate
 from rfcube.data.files.matrix import read_matrix
 from rfcube.data.tokenizing import find_tokenizer
 from rfcube.errors import RfcubeError, whole_number
-from rfcube.limits import MAX_VOCABULARY, MAX_WORKERS
+from rfcube.limits import MAX_CONTEXT, MAX_VOCABULARY, MAX_WORKERS
 
 Source = str | os.PathLike[str]
 
@@ -28,6 +28,7 @@ def read_corpus(
     tokenizer: str | Path = "whitespace",
     max_d: int | None = None,
     *,
+    context: int = 1,
     field: str = "text",
     encoding: str = "utf-8",
     dtype: Any = None,
@@ -46,6 +47,8 @@ def read_corpus(
         "whitespace", "characters", "bpe:SIZE", a tokenizer.json or a Hub model's name.
     max_d : int, optional
         The largest vocabulary size that `Corpus.counts` will be asked for. It bounds the memory.
+    context : int
+        The number of words in a context.
     field : str
         The key or column that holds the text, in JSON Lines and Parquet.
     encoding : str
@@ -60,17 +63,20 @@ def read_corpus(
     settings = Settings.checked(field, encoding, dtype, eos_id)
     limit = None if max_d is None else whole_number("max_d", max_d, 1, MAX_VOCABULARY)
     cores = CPU_COUNT if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
+    context = whole_number("context", context, 1, MAX_CONTEXT)
     chosen = find_tokenizer(tokenizer)
     paths, passed_over = locate([files] if isinstance(files, str | os.PathLike) else files)
     if len(paths) == 1 and suffix_of(paths[0].name) == ".npz":
+        if context > 1:
+            raise RfcubeError(f"{paths[0]} holds only pairs, so context must be 1")
         return read_matrix(paths[0])
     stamps = cache.stamps(paths)
-    folder = cache.folder_for(paths, vars(settings), chosen.identity, count.PIECE_BYTES)
+    folder = cache.folder_for(paths, vars(settings), chosen.identity, context, count.PIECE_BYTES)
 
     def counted() -> Corpus:
         folder.mkdir(exist_ok=True)
         try:
-            corpus = count.count(paths, settings, chosen, limit, folder, cores, progress)
+            corpus = count.count(paths, settings, chosen, limit, context, folder, cores, progress)
         finally:
             if cache.stamps(paths) != stamps:
                 shutil.rmtree(folder)
@@ -86,4 +92,9 @@ def read_corpus(
         except DamagedCacheError:
             shutil.rmtree(folder / "runs")
             corpus = counted()
-    return dataclasses.replace(corpus, passed_over=passed_over + corpus.passed_over)
+    trained = folder / count.TRAINED
+    return dataclasses.replace(
+        corpus,
+        passed_over=passed_over + corpus.passed_over,
+        trained_tokenizer=trained if trained.exists() else None,
+    )

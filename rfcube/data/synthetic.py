@@ -1,6 +1,7 @@
 """Samples with Zipf contexts, in which every row has the same collision probability A."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,20 +86,51 @@ def _successor_counts(
     return sparse.csr_array((data, where), (len(totals), len(weights)))
 
 
-def draw(rows: Rows, d: int, n: int, alpha: float, seed: int) -> sparse.csr_array:
-    """`sample`, for arguments that have been checked."""
+def _blocks(
+    rows: Rows, d: int, n: int, alpha: float, seed: int
+) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
+    """For each block of contexts: its counts by successor, and the word that each of those is."""
     rng = stream("synthetic", rows.collision, d, n, alpha, seed)
     weights = rows.weights(d, alpha)
     totals = multinomial(rng, np.array([n]), zipf_probabilities(d, alpha))[0]
     blocks = np.cumsum(np.minimum(totals, len(weights))) // _BLOCK_DRAWS
-    parts = []
     for block in np.split(totals, np.flatnonzero(np.diff(blocks)) + 1):
         counts = _successor_counts(rng, block, weights)
-        words = distinct_words(rng, np.diff(counts.indptr), d)
+        yield counts, distinct_words(rng, np.diff(counts.indptr), d)
+
+
+def _stacked(parts: list[sparse.csr_array]) -> sparse.csr_array:
+    matrix = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+    matrix.sort_indices()
+    return matrix
+
+
+def draw(rows: Rows, d: int, n: int, alpha: float, seed: int) -> sparse.csr_array:
+    """`sample`, for arguments that have been checked."""
+    parts = []
+    for counts, words in _blocks(rows, d, n, alpha, seed):
         entries = counts.data, words.astype(np.int32), counts.indptr.astype(np.int32)
-        parts.append(sparse.csr_array(entries, (len(block), d)))
-        parts[-1].sort_indices()
-    return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+        parts.append(sparse.csr_array(entries, (counts.shape[0], d)))
+    return _stacked(parts)
+
+
+def true_pairs(rows: Rows, d: int, n: int, alpha: float, seed: int) -> sparse.csr_array:
+    """The probabilities p_k π(j|k) that `draw` drew from.
+
+    A sample names only the successors that occur in it, so the others get their words here.
+    """
+    rng = stream("unseen successors", rows.collision, d, n, alpha, seed)
+    weights, parts = rows.weights(d, alpha), []
+    for counts, words in _blocks(rows, d, n, alpha, seed):
+        size, m = counts.shape
+        table, offsets = np.full((size, m), -1), d * np.arange(size)[:, None]
+        table[counts.nonzero()] = words
+        spare = distinct_words(rng, np.full(size, m), d).reshape(size, m)
+        free, unnamed = ~np.isin(spare + offsets, (table + offsets)[table >= 0]), table < 0
+        table[unnamed] = spare[free & (free.cumsum(axis=1) <= unnamed.sum(axis=1, keepdims=True))]
+        entries = np.tile(weights, size), table.ravel(), m * np.arange(size + 1)
+        parts.append(sparse.csr_array(entries, (size, d)))
+    return sparse.csr_array(sparse.diags_array(zipf_probabilities(d, alpha)) @ _stacked(parts))
 
 
 def sample(

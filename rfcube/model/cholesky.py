@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 
 import numpy as np
-from scipy import sparse
 
 from rfcube.model.device import Array, Device
-from rfcube.model.targets import times_panels, word_blocks
+from rfcube.model.targets import Targets
 from rfcube.model.tiles import column_squares, columns_of, invert_upper, solve, solve_step
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -69,20 +68,29 @@ class Factor:
         return self._device.to_host(column_squares(probes, xp)) / _PROBES
 
 
+def trusted_steps(panels: list[Array], device: Device, pool: Executor) -> list[Array]:
+    """The steps of R, or none if a solve with them would lose too many digits."""
+    try:
+        factor = Factor(panels, device, pool)
+        return list(factor.steps()) if EPSILON * factor.amplification().sum() < TOLERANCE else []
+    except np.linalg.LinAlgError:
+        return []
+
+
 def fast_curve(
-    panels: list[Array], targets: sparse.csr_array, baseline: float, device: Device, pool: Executor
+    panels: list[Array], targets: Targets, baseline: float, device: Device, pool: Executor
 ) -> np.ndarray | None:
     """Regret at widths 0, 1, …, or None if rounding may have cost any of them its digits."""
     width = columns_of(panels)[-1].stop
 
     def block_gains(words: np.ndarray) -> Array:
-        product = times_panels(targets[words], panels, device)
+        product = targets.block(words, width).times(panels)
         solve(product, factor.steps())
         return column_squares(product, device.xp)
 
     try:
         factor = Factor(panels, device, pool)
-        gains = device.to_host(sum(pool.map(block_gains, word_blocks(targets, width, device))))
+        gains = device.to_host(sum(pool.map(block_gains, targets.word_blocks(width))))
         amplification = factor.amplification()
     except np.linalg.LinAlgError:
         return None

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -54,12 +54,25 @@ class _SerialBlas:
         affinity = getattr(os, "sched_getaffinity", None)
         return min([len(affinity(0)) if affinity else os.cpu_count() or 1, *filter(None, usual)])
 
+    @contextmanager
+    def lifted(self, threads: int) -> Iterator[None]:
+        """Give BLAS these threads for a library call that has no tiles to share out."""
+        with self:
+            self._set(threads)
+            try:
+                yield
+            finally:
+                self._set(1)
+
+    def _set(self, threads: int) -> None:
+        for library in self._libraries:
+            library.set_num_threads(threads)
+
     def __enter__(self) -> None:
         with self._lock:
             if self._fits == 0:
                 self._usual = [library.num_threads for library in self._libraries]
-                for library in self._libraries:
-                    library.set_num_threads(1)
+                self._set(1)
             self._fits += 1
 
     def __exit__(self, *error: object) -> None:
@@ -99,6 +112,9 @@ class Device:
 
     def to_host(self, array: Array) -> np.ndarray:
         return array
+
+    def threaded_blas(self) -> AbstractContextManager[None]:
+        return serial_blas.lifted(self.threads)
 
     @contextmanager
     def tasks(self, entries: int) -> Iterator[Executor]:

@@ -46,6 +46,18 @@ class Embedding(ABC):
         list(pool.map(fill, spans(len(rows), device.chunk // len(tiles[0]))))
         return panels
 
+    def matrix(self, rows: np.ndarray, width: int, device: Device) -> Array:
+        """The first `width` columns on these rows."""
+        matrix, columns = device.xp.empty((len(rows), width)), np.arange(width)
+
+        def fill(part: slice) -> None:
+            matrix[part] = self.block(rows[part], columns, device)
+
+        if width:
+            with device.tasks(matrix.size) as pool:
+                list(pool.map(fill, spans(len(rows), device.chunk // width + 1)))
+        return matrix
+
 
 class RandomEmbedding(Embedding):
     """I.i.d. entries of variance 1/d. Entry (i, j) depends only on (seed, d, i, j)."""
@@ -100,19 +112,6 @@ def as_embedding(embedding: Any, contexts: int, width: int, seed: int) -> Embedd
     return GivenEmbedding(embedding, contexts, width)
 
 
-def whole_matrix(omega: Embedding, contexts: int, width: int) -> np.ndarray:
-    """The first `width` columns of Ω, on the host."""
-    cpu, matrix, columns = Device(), np.empty((contexts, width)), np.arange(width)
-
-    def fill(part: slice) -> None:
-        matrix[part] = omega.block(np.arange(part.start, part.stop), columns, cpu)
-
-    if width:
-        with cpu.tasks(matrix.size) as pool:
-            list(pool.map(fill, spans(contexts, cpu.chunk // width + 1)))
-    return matrix
-
-
 def embedding(d: int, N: int, seed: int = 0, distribution: str = "gaussian") -> np.ndarray:
     """The d × N matrix Ω that fits with this seed use.
 
@@ -128,4 +127,4 @@ def embedding(d: int, N: int, seed: int = 0, distribution: str = "gaussian") -> 
     True
     """
     d, N = whole_number("d", d, 1, MAX_VOCABULARY), whole_number("N", N, 0, MAX_WIDTH)
-    return whole_matrix(RandomEmbedding(d, seed, distribution), d, N)
+    return RandomEmbedding(d, seed, distribution).matrix(np.arange(d), N, Device())

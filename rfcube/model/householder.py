@@ -11,11 +11,10 @@ from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from rfcube.model.cholesky import climb
 from rfcube.model.device import Array, Device
-from rfcube.model.targets import times_panels, word_blocks
+from rfcube.model.targets import Block, Targets
 from rfcube.model.tiles import column_squares, columns_of, invert_upper, solve, solve_step
 
 
@@ -58,7 +57,7 @@ def _reflect(panels: list[Array], device: Device, pool: Executor) -> list[Future
 
 
 def stable_curve(
-    panels: list[Array], targets: sparse.csr_array, device: Device, pool: Executor
+    panels: list[Array], targets: Targets, device: Device, pool: Executor
 ) -> np.ndarray:
     """Regret at widths 0, 1, …, for fewer independent columns than rows. Overwrites the panels."""
     xp, tiles = device.xp, columns_of(panels)
@@ -66,10 +65,10 @@ def stable_curve(
     factors = [tile.result() for tile in _reflect(panels, device, pool)]
 
     def block_squares(words: np.ndarray) -> tuple[Array, float]:
-        block = targets[words]
+        block = targets.matrix[words]
         head, tail = block[:, :width], block[:, width:]
-        from_tail = times_panels(tail, [panel[width:] for panel in panels], device)
-        mixing = times_panels(head, [panel[:width] for panel in panels], device)
+        from_tail = Block(tail, width, device).times([panel[width:] for panel in panels])
+        mixing = Block(head, width, device).times([panel[:width] for panel in panels])
         mixing += from_tail
         solve(mixing, (factor.step for factor in factors))
         reflected, change = xp.asarray(head.toarray()), 0.0
@@ -80,7 +79,7 @@ def stable_curve(
         return column_squares(reflected, xp), tail.data @ tail.data + change
 
     gains, last = xp.zeros(width), 0.0
-    for heads, tails in pool.map(block_squares, word_blocks(targets, width, device)):
+    for heads, tails in pool.map(block_squares, targets.word_blocks(width)):
         gains += heads
         last += tails
     return climb(max(last, 0.0), device.to_host(gains))

@@ -8,12 +8,12 @@ import numpy as np
 from rfcube.counts import Contexts
 from rfcube.errors import RfcubeError, whole_number
 from rfcube.limits import MAX_WIDTH
-from rfcube.model.cholesky import EPSILON, TOLERANCE, Factor
+from rfcube.model.cholesky import trusted_steps
 from rfcube.model.device import Array, Device, select_device
-from rfcube.model.embeddings import GivenEmbedding, as_embedding, whole_matrix
-from rfcube.model.rank import DEPENDENT
-from rfcube.model.targets import root_weights, times_panels, transposed_targets, word_blocks
-from rfcube.model.tiles import invert_upper, solve, solve_transposed, spans
+from rfcube.model.embeddings import GivenEmbedding, as_embedding
+from rfcube.model.factored import factored_fits, least_norm_dual
+from rfcube.model.targets import root_weights, targets_of
+from rfcube.model.tiles import solve, solve_transposed, spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,43 +38,29 @@ class Fit:
         return best.reshape(*asked.shape, k)
 
 
-def _pseudo_inverse(seen_rows: np.ndarray, weights: np.ndarray, device: Device) -> Array:
-    """(X⁺)ᵀ. The rank is read from Ω, where the weights cannot hide it."""
-    xp = device.xp
-    left, values, right = xp.linalg.svd(xp.asarray(seen_rows), full_matrices=False)
-    rank = max(1, int((values > DEPENDENT * values[0]).sum()))
-    basis, triangle = xp.linalg.qr(xp.asarray(weights)[:, None] * left[:, :rank])
-    inverse_values = 1 / xp.where(values[:rank] > 0, values[:rank], np.inf)
-    return basis @ (invert_upper(triangle, xp).T @ (inverse_values[:, None] * right[:rank]))
-
-
-def _coefficients(contexts: Contexts, omega: np.ndarray, device: Device) -> np.ndarray:
+def _coefficients(contexts: Contexts, omega: np.ndarray, full_rank: bool, device: Device) -> Array:
     width, rows, weights = omega.shape[1], contexts.rows, root_weights(contexts)
-    targets = transposed_targets(contexts)
-    theta = np.zeros((targets.shape[0], width))
-    panels: list[Array] = []
-    steps: list[Array] = []
+    targets, steps = targets_of(contexts, device), []
     if width < len(rows):
         given = GivenEmbedding(omega, *omega.shape)
         with device.tasks(len(rows) * width) as pool:
             panels = given.panels(rows, np.arange(width), weights, device, pool)
-            try:
-                factor = Factor(panels, device, pool)
-                if EPSILON * factor.amplification().sum() < TOLERANCE:
-                    steps = list(factor.steps())
-            except np.linalg.LinAlgError:
-                pass
+            steps = trusted_steps(panels, device, pool)
     if not steps:
-        panels = [_pseudo_inverse(omega[rows], weights, device)]
+        with device.threaded_blas():
+            seen_rows, scale = device.xp.asarray(omega[rows]), device.xp.asarray(weights)
+            dual = least_norm_dual(seen_rows, scale, full_rank, device)
+        return device.to_host(targets.times(dual)).T
+    theta = np.zeros((targets.matrix.shape[0], width))
 
     def solve_block(words: np.ndarray) -> None:
-        product = times_panels(targets[words], panels, device)
+        product = targets.block(words, width).times(panels)
         solve(product, steps)
         solve_transposed(product, steps)
         theta[words] = device.to_host(product)
 
     with device.tasks(len(rows) * width) as pool:
-        list(pool.map(solve_block, word_blocks(targets, width, device)))
+        list(pool.map(solve_block, targets.word_blocks(width)))
     return theta.T
 
 
@@ -92,5 +78,29 @@ def fit(
     """
     chosen, contexts = select_device(device), Contexts.of(counts)
     N, rows = whole_number("N", N, 1, MAX_WIDTH), contexts.counts.shape[0]
-    omega = whole_matrix(as_embedding(embedding, rows, N, seed), rows, N)
-    return Fit(omega, _coefficients(contexts, omega, chosen))
+    source = as_embedding(embedding, rows, N, seed)
+    omega = source.matrix(np.arange(rows), N, Device())
+    return Fit(omega, _coefficients(contexts, omega, source.full_rank(len(contexts)), chosen))
+
+
+def leverages(
+    counts: Any, N: int, seed: int = 0, embedding: Any = "gaussian", device: str | Device = "auto"
+) -> np.ndarray:
+    """The measured leverage h_k of each row of `counts` at width N, and 0 for a row with no pairs.
+
+    The arguments are those of `regret_curve`. The law for them is c_k / (c_k + nν).
+
+    Examples
+    --------
+    >>> leverages([[3, 0], [0, 1]], N=1, embedding=[[1], [1]]).round(12)
+    array([0.75, 0.25])
+    """
+    chosen, contexts = select_device(device), Contexts.of(counts)
+    N, rows = whole_number("N", N, 1, MAX_WIDTH), contexts.counts.shape[0]
+    (model,) = factored_fits(
+        contexts, as_embedding(embedding, rows, N, seed), np.array([N]), chosen
+    )
+    products = chosen.xp.einsum("ij,ij->i", model.features, model.duals(contexts, chosen))
+    found = np.zeros(rows)
+    found[contexts.rows] = root_weights(contexts) * chosen.to_host(products)
+    return found

@@ -12,7 +12,7 @@ from rfcube.model.device import Device, select_device
 from rfcube.model.embeddings import Embedding, as_embedding
 from rfcube.model.householder import stable_curve
 from rfcube.model.rank import independent_columns
-from rfcube.model.targets import root_weights, transposed_targets
+from rfcube.model.targets import root_weights, targets_of
 
 
 def expects_stable_route(tail_share: float, seen: float, width: int) -> bool:
@@ -41,7 +41,7 @@ def whole_curve(
     rows, weights, columns = contexts.rows, root_weights(contexts), np.arange(width)
     tail_share = contexts.totals[width:].sum() / contexts.pairs
     with device.tasks(seen * width) as pool:
-        targets = pool.submit(transposed_targets, contexts)
+        targets = pool.submit(targets_of, contexts, device)
         panels = None
         if not expects_stable_route(tail_share, seen, width):
             panels = omega.panels(rows, columns, weights, device, pool)

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from rfcube.data.corpus import Corpus
 from rfcube.data.counting import storage
+from rfcube.data.ngrams import Ngrams
 
 _VERSION = 1  # raise it whenever the same files and settings could give other counts or runs
 
@@ -73,6 +74,9 @@ def find(folder: Path, max_d: int | None) -> Corpus | None:
             data, indices, pointers = matrix
             entries = data.astype(np.int64), indices.copy(), pointers.copy()
             pairs = sparse.csr_array(entries, (len(pointers) - 1,) * 2)
+            if (context := facts.pop("context")) > 1:
+                keys, counts = storage.load(folder / f"{name}.counts", "keys", "counts")
+                facts["ngrams"] = Ngrams(keys, counts, pairs.shape[0], context)
             return Corpus(frequencies.astype(np.int64), pairs, words, **facts)
     return None
 
@@ -80,10 +84,14 @@ def find(folder: Path, max_d: int | None) -> Corpus | None:
 def keep(folder: Path, corpus: Corpus) -> None:
     storage.save(
         folder / f"{'all' if corpus.complete else len(corpus.words)}.counts",
-        {name: getattr(corpus, name) for name in ("digest", "null_records", "passed_over")},
+        {
+            name: getattr(corpus, name)
+            for name in ("digest", "null_records", "passed_over", "context")
+        },
         words=corpus.words,
         frequencies=storage.narrowest(corpus.frequencies),
         data=storage.narrowest(corpus.pairs.data),
         indices=corpus.pairs.indices,
         indptr=corpus.pairs.indptr,
+        **({"keys": corpus.ngrams.keys, "counts": corpus.ngrams.counts} if corpus.ngrams else {}),
     )

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rfcube.atomic import replacing
 from rfcube.data.corpus import Corpus
-from rfcube.data.counting import pairs, storage, vocabulary
+from rfcube.data.counting import longer, pairs, storage, vocabulary
 from rfcube.data.counting.runs import Spill, batches_of, save_run
 from rfcube.data.files.formats import Settings
 from rfcube.data.files.parts import Part, pieces_of
@@ -21,6 +22,7 @@ from rfcube.errors import RfcubeError
 from rfcube.processes import process_pool
 
 PIECE_BYTES = 2**24
+TRAINED = "tokenizer.json"  # in the corpus's folder of the cache
 _WORTH_PROCESSES = 2**27  # below this, threads finish before processes have started
 _MOST_COPIES = 8  # tasks that each hold a vocabulary or a matrix, or that unpack the same stream
 
@@ -62,10 +64,10 @@ def _computing(workers: int, size: int, progress: bool) -> Iterator[Compute]:
 def _trained(
     bpe: UntrainedBpe, pieces: list[list[Part]], settings: Settings, folder: Path
 ) -> Model:
-    if not (path := folder / "tokenizer.json").exists():
+    if not (path := folder / TRAINED).exists():
         batches = (batch for piece in pieces for batch in batches_of(piece, settings, []))
         trained = bpe.train(text for batch in batches for text in texts_of(batch.load()))
-        with storage.replacing(path) as file:
+        with replacing(path, durable=True) as file:
             file.write(trained.encode())
     return Model.at(path)
 
@@ -108,6 +110,7 @@ def count(
     settings: Settings,
     tokenizer: Tokenizer | UntrainedBpe,
     max_d: int | None,
+    context: int,
     folder: Path,
     workers: int,
     progress: bool,
@@ -141,4 +144,8 @@ def count(
             compute(partial(pairs.count_pairs, s, words, size) for s in shares)
         )
     nulls = sum(fact["nulls"] for fact in facts)
-    return Corpus(frequencies, matrix, words, digest, nulls, passed_over)
+    ngrams = None
+    if context > 1:
+        eos, last = facts[0]["eos"], storage.load(runs[-1], "facts")[0]["ends"][-1]
+        ngrams, digest = longer.count_ngrams(runs, words, size, context, eos, rotate=last != eos)
+    return Corpus(frequencies, matrix, words, digest, nulls, passed_over, ngrams)

@@ -49,7 +49,7 @@ def count_matrix(keys: np.ndarray, size: int) -> sparse.csr_array:
     return sparse.csr_array(entries, (size, size))
 
 
-def _ranked_runs(runs: list[Path], top: pa.Array) -> Iterator[tuple[Path, pa.Array, np.ndarray]]:
+def ranked_runs(runs: list[Path], top: pa.Array) -> Iterator[tuple[Path, pa.Array, np.ndarray]]:
     """Each run's words with their ranks, looked up in bunches that repay hashing `top`."""
     bunch: dict[Path, pa.Array] = {}
     for run in runs:
@@ -66,7 +66,7 @@ def count_pairs(runs: list[Path], top: pa.Array, size: int) -> Tally:
     key_type = np.uint32 if size <= 2**16 else np.uint64
     sums: list[sparse.csr_array] = []
     keys, ends, digest = [], [], 0
-    for run, words, ranks in _ranked_runs(runs, top):
+    for run, words, ranks in ranked_runs(runs, top):
         ids, hashes = storage.load(run, "ids")[0], word_hashes(words)
         ranks = ranks.astype(key_type)
         ends.append([*ranks[ids[[0, -1]]].tolist(), *hashes[ids[[0, -1]]].tolist()])

@@ -1,30 +1,18 @@
 """Arrays in the cache: written whole or not at all, and checked as they are read."""
 
 import json
-import uuid
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from rfcube.atomic import replacing
+
 
 class DamagedCacheError(Exception):
     """A file of the cache cannot be read, so what it held must be counted again."""
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    draft = path.with_name(f".{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def save(path: Path, facts: dict[str, Any], **arrays: Any) -> None:

@@ -1,0 +1,46 @@
+"""Finding the chunks that have been damaged, emptied or lost."""
+
+import itertools
+
+import google_crc32c
+
+from rfcube.cube import schema
+from rfcube.cube.store import Chunk, Store
+
+_READ_AT_ONCE = 64
+
+
+def chunk_key(name: str, chunk: Chunk) -> str:
+    return f"{name}/c.{'.'.join(map(str, chunk))}"
+
+
+def _is_sound(data: bytes | None) -> bool:
+    """Each chunk ends in the CRC-32C of the rest."""
+    return bool(
+        data and data[:-4] and google_crc32c.value(data[:-4]).to_bytes(4, "little") == data[-4:]
+    )
+
+
+def find_damage(store: Store) -> dict[str, set[Chunk]]:
+    """Note on the store, and return, the bad chunks of each array that has any."""
+    present = {name: set(store.chunks(name)) for name in store.arrays}
+    bad: dict[str, set[Chunk]] = {name: set() for name in present}
+    everything = ((name, chunk) for name, chunks in present.items() for chunk in chunks)
+    while batch := list(itertools.islice(everything, _READ_AT_ONCE)):
+        for (name, chunk), data in zip(
+            batch, store.files.read(chunk_key(*x) for x in batch), strict=True
+        ):
+            if data is not None and not _is_sound(data):
+                bad[name].add(chunk)
+    for measure in store.measures:
+        for name in schema.arrays_of(measure):
+            axes = [store.dims(measure.status).index(dim) for dim in store.dims(name)]
+            for chunk in present[measure.status] - bad[measure.status]:
+                if (own := tuple(chunk[axis] for axis in axes)) in present[name]:
+                    continue
+                done = store.arrays[measure.status].get_block_selection(chunk) == schema.Status.DONE
+                # Asked again, in case a running fill has written it since the listing.
+                if done.any() and store.files.read([chunk_key(name, own)]) == [None]:
+                    bad[name].add(own)
+    store.unreadable = {name: chunks for name, chunks in bad.items() if chunks}
+    return store.unreadable

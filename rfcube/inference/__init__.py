@@ -1,0 +1,1 @@
+"""Exponents with error bars, and tests of the predictions."""

@@ -1,0 +1,72 @@
+"""Predictions that need new, small fits: zero regret at N = S, and the leverages."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from rfcube.counts import Contexts
+from rfcube.cube.recipes import stored_recipe
+from rfcube.cube.samplers import Sampler
+from rfcube.cube.schema import Point
+from rfcube.errors import RfcubeError
+from rfcube.inference.verdicts import CELL, paired
+from rfcube.laws import fixed_point
+from rfcube.model.predictor import fit, leverages
+
+_SMALL_D, _SEEDS, _BANDS = 100, 8, 4
+_LEVERAGE_ENTRIES = 2**21  # of X, which keeps each fit under a tenth of a second
+
+
+def _regret_at_full_width(counts: sparse.csr_array, seed: int, embedding: str) -> float:
+    """Relative regret from the residuals of a fitted model, so that no short cut can give 0."""
+    contexts = Contexts.of(counts)
+    model = fit(contexts, len(contexts), seed, embedding, "cpu")
+    rows = contexts.counts[contexts.rows].toarray() / contexts.totals[:, None]
+    errors = ((model.omega[contexts.rows] @ model.theta - rows) ** 2).sum(axis=1)
+    return float(errors @ contexts.totals / contexts.pairs / contexts.baseline)
+
+
+def _zero_regret(sampler: Sampler, point: Point) -> pd.DataFrame:
+    found = [_regret_at_full_width(sampler.draw(point, s), s, sampler.embedding) for s in range(3)]
+    summary = {"measured": np.mean(found), "low": min(found), "high": max(found)}
+    row = {**point._asdict(), **summary, "detail": "relative regret at N = S, range of 3 fits"}
+    return pd.DataFrame([row]).assign(prediction="zero_regret", predicted=0.0, tolerance=1e-12)
+
+
+def _leverage(sampler: Sampler, point: Point, seen: float) -> pd.DataFrame:
+    """Leverages always sum to N, so they are compared within bands of rank that each hold N/4."""
+    N, rows = int(max(1, min(seen / 3, 256, max(32, _LEVERAGE_ENTRIES / seen)))), []
+    for seed in range(_SEEDS):
+        contexts = Contexts.of(sampler.draw(point, seed))
+        p = contexts.totals / contexts.pairs
+        predicted = p / (p + fixed_point(p, N))
+        measured = leverages(contexts, N, seed, sampler.embedding, "cpu")[contexts.rows]
+        bands = ((predicted.cumsum() - predicted / 2) / N * _BANDS).astype(int)
+        for band in np.unique(bands):
+            sums = {"h": measured[bands == band].sum(), "law": predicted[bands == band].sum()}
+            detail = f"sum over band {band + 1} of {_BANDS} by falling count"
+            rows.append({**point._asdict(), "N": N, "detail": detail, **sums})
+    seeds = pd.DataFrame(rows)
+    return paired(seeds, seeds["h"], seeds["law"], [*CELL, "detail"]).assign(prediction="leverage")
+
+
+def claims(cube: xr.Dataset, cells: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """For each dataset and α, at its smallest d and there its largest n."""
+    ordered = cells.drop_duplicates(list(Point._fields)).sort_values(
+        ["d", "n"], ascending=[True, False]
+    )
+    for _, cell in ordered.groupby(["dataset", "alpha"]).head(1).iterrows():
+        point = Point(cell["dataset"], int(cell["d"]), int(cell["n"]), float(cell["alpha"]))
+        try:
+            recipe = stored_recipe(cube, point)
+            yield _zero_regret(*recipe.smaller(point, _SMALL_D))
+            yield _leverage(recipe.sampler(point.d), point, cell["contexts_seen"])
+        except RfcubeError as error:
+            reason = f"its samples cannot be drawn again: {error}"
+            row = {**point._asdict(), "reason": reason}
+            yield pd.DataFrame(
+                [{**row, "prediction": name} for name in ("zero_regret", "leverage")]
+            )

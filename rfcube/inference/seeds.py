@@ -1,0 +1,101 @@
+"""Uncertainty from seeds. Cells of one seed are correlated, so only whole seeds are resampled."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.special import stdtrit
+
+from rfcube import __version__
+from rfcube.errors import RfcubeError, nearest
+
+ONE_SEED = "one seed gives no interval"
+
+
+def t_multiple(seeds: Any, confidence: float) -> Any:
+    """Standard errors to half an interval. NaN for one seed."""
+    distinct, back = np.unique(seeds, return_inverse=True)
+    return stdtrit(distinct - 1.0, (1 + confidence) / 2)[back].reshape(np.shape(seeds))
+
+
+def seed_means(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means of (slice, seed, point) over the seeds with a value, and the same less each seed."""
+    known = np.isfinite(values)
+    filled = np.where(known, values, 0.0)
+    total, count = filled.sum(axis=1, keepdims=True), known.sum(axis=1, keepdims=True)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return (total / count)[:, 0], (total - filled) / (count - known)
+
+
+def jackknife_margin(replicates: np.ndarray, used: np.ndarray, confidence: float) -> np.ndarray:
+    """Half an interval, from the (slice, seed) estimates that each leave out one used seed.
+
+    Student's t keeps the coverage with few seeds, where a bootstrap's intervals are too short.
+    """
+    count = used.sum(axis=1)
+    mean = np.where(used, replicates, 0).sum(axis=1) / np.maximum(count, 1)
+    squares = np.where(used, (replicates - mean[:, None]) ** 2, 0).sum(axis=1)
+    return t_multiple(count, confidence) * np.sqrt(squares * (1 - 1 / np.maximum(count, 1)))
+
+
+def as_array(data: Any) -> xr.DataArray:
+    """A DataArray, or the regret of a cube."""
+    if isinstance(data, xr.Dataset) and "regret" in data:
+        return data["regret"]
+    if not isinstance(data, xr.DataArray):
+        raise RfcubeError(f"expected a cube or a DataArray, not {type(data).__name__}")
+    return data
+
+
+def axis_of(values: xr.DataArray, over: str) -> tuple[str, np.ndarray]:
+    """The dimension along which a coordinate runs, and its labels."""
+    axes = [str(name) for name, coordinate in values.coords.items() if coordinate.ndim == 1]
+    if over not in axes:
+        raise RfcubeError(f"cannot fit along '{over}', which is not an axis; {nearest(over, axes)}")
+    labels = values[over].values
+    if labels.dtype.kind not in "iuf":
+        raise RfcubeError(f"cannot fit along '{over}', whose labels are not numbers")
+    return str(values[over].dims[0]), labels.astype(np.float64)
+
+
+def for_each_slice(
+    fit: Callable[..., Sequence[np.ndarray]],
+    values: xr.DataArray,
+    dim: str,
+    titles: dict[str, str],
+    *coordinates: xr.DataArray,
+    method: str,
+) -> xr.Dataset:
+    """Lazily fit each slice with data. `fit` takes (slice, seed, point) and each coordinate."""
+    if "seed" not in values.dims:
+        values = values.drop_vars("seed", errors="ignore").expand_dims("seed")
+    if values.chunks:
+        values = values.chunk({"seed": -1, dim: -1})
+
+    def on_block(block: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, ...]:
+        filled = np.asarray(np.isfinite(block).any(axis=(-2, -1)))
+        results = np.full((len(titles), *filled.shape), np.nan)
+        if filled.any():
+            own = (np.broadcast_to(other, filled.shape)[filled] for other in others)
+            results[:, filled] = fit(block[filled].astype(np.float64), *own)
+        return tuple(results)
+
+    results = xr.apply_ufunc(
+        on_block,
+        values,
+        *coordinates,
+        input_core_dims=[["seed", dim], *([] for _ in coordinates)],
+        output_core_dims=[[] for _ in titles],
+        dask="parallelized",
+        output_dtypes=[np.float64] * len(titles),
+        keep_attrs=False,
+    )
+    named = zip(titles.items(), results, strict=True)
+    fits = xr.Dataset(
+        {name: result.assign_attrs(long_name=title) for (name, title), result in named}
+    )
+    fits["note"] = xr.where(fits["seeds"] == 1, ONE_SEED, "").assign_attrs(long_name="note")
+    fits = fits.assign_coords({k: c for k, c in values.coords.items() if k in fits.coords})
+    single = {"note": ONE_SEED} if values.sizes["seed"] == 1 else {}
+    return fits.assign_attrs(method=method, rfcube=__version__, **single)

@@ -1,0 +1,35 @@
+"""From a table of filled cells back to dense arrays, without the empty part of the cube."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rfcube.cube.schema import Point
+
+
+def stacked(cells: pd.DataFrame, name: str, over: str, keys: Sequence[str]) -> xr.DataArray:
+    """A column as (slice, seed, over). Seeds are renumbered within each slice."""
+    slices = cells.groupby(list(keys))
+    index = slices.ngroup().to_numpy()
+    seeds = slices["seed"].rank(method="dense").to_numpy(np.int64) - 1
+    x, points = np.unique(cells[over], return_inverse=True)
+    values = np.full((slices.ngroups, seeds.max() + 1, len(x)), np.nan)
+    values[index, seeds, points] = cells[name]
+    first = np.unique(index, return_index=True)[1]
+    labels = {key: ("slice", cells[key].to_numpy()[first]) for key in keys}
+    return xr.DataArray(values, {**labels, over: x}, ("slice", "seed", over))
+
+
+def slices_by_width(cells: pd.DataFrame) -> Iterator[xr.DataArray]:
+    """Regret along N for every point, a vocabulary size at a time, since widths often follow d."""
+    for _, part in cells.groupby("d"):
+        yield stacked(part, "regret", "N", Point._fields)
+
+
+def largest_points(cells: pd.DataFrame) -> pd.DataFrame:
+    """For each dataset and α: the cells at its largest d, and there its largest n."""
+    for size in ("d", "n"):
+        cells = cells[cells[size] == cells.groupby(["dataset", "alpha"])[size].transform("max")]
+    return cells

@@ -1,0 +1,1 @@
+"""Figures, each defined once, and the report and the explorer that show them."""

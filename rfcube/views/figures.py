@@ -1,0 +1,264 @@
+"""`cube.rf.plot`: the figures of a cube, as HoloViews objects."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rfcube.cube.recipes import CountedRecipe, stored_recipe
+from rfcube.cube.schema import Point
+from rfcube.data.corpus import Corpus
+from rfcube.data.synthetic import zipf_probabilities
+from rfcube.errors import RfcubeError, nearest
+from rfcube.inference.exponents import fit_exponent
+from rfcube.inference.slices import largest_points, slices_by_width
+from rfcube.laws import bias_limit
+from rfcube.views import style
+from rfcube.views.curves import curves, series_of
+
+_COMPANIONS = {"learned_regret": "regret", "bias": "law_bias", "variance": "law_variance"}
+_LINE_LABELS = {"regret": "random embedding", "law_bias": "law", "law_variance": "law"}
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def counterpart(name: str, cube: xr.Dataset) -> dict[str, str]:
+    """The variable that is drawn as a line beside this one, if there is any, with its label."""
+    other = _COMPANIONS.get(name, f"{name}_unconstrained")
+    return {other: _LINE_LABELS.get(other, "unconstrained")} if other in cube else {}
+
+
+def with_axis(cells: pd.DataFrame, x: str) -> pd.DataFrame:
+    """γ and φ are worked out where the selection does not already follow them."""
+    if x == "gamma" and x not in cells:
+        return cells.assign(gamma=cells["N"] / cells["d"], beta=1.0)
+    return cells.assign(phi=cells["d"] / cells["n"]) if x == "phi" and x not in cells else cells
+
+
+def regret_figure(
+    cells: pd.DataFrame, x: str, laws: Sequence[str], limits: Sequence[str], **scales: Any
+) -> Any:
+    lines = {law: law for law in laws}
+    for regime in limits:
+        lines[regime] = f"{regime} limit"
+        sizes = (cells[name].to_numpy() for name in ("d", "N", "alpha", "collision"))
+        cells = cells.assign(**{regime: bias_limit(*sizes, regime)})  # type: ignore[call-arg]
+    return curves(with_axis(cells, x), x, "regret", "regret", lines, **scales)
+
+
+def rank_frequency(corpus: Corpus, title: str = "") -> Any:
+    """A corpus's share of tokens against rank, with its Zipf fit."""
+    ranks = np.unique(
+        np.geomspace(1, np.count_nonzero(corpus.frequencies), 200).round().astype(int)
+    )
+    axes = hv.Dimension("rank"), hv.Dimension("share", label="share of tokens")
+    seen = hv.Scatter((ranks, corpus.frequencies[ranks - 1] / corpus.tokens), *axes, label="corpus")
+    zipf = zipf_probabilities(corpus.types, corpus.alpha)[ranks - 1]
+    law = hv.Curve((ranks, zipf), *axes, label=f"Zipf, α = {corpus.alpha:.3f}")
+    dots = style.styled(style.points(seen, 0), {"size": 4}, {"s": 7})
+    return style.framed(dots * style.line(law, 0), title, logx=True, logy=True, padding=0.04)
+
+
+class Plots:
+    """Each method takes labels to select, as `cube.rf.sel` does. Axes left free make the curves.
+
+    `logx` and `logy` override the scales. `rfcube.save` writes a figure for a paper.
+    """
+
+    def __init__(self, cube: xr.Dataset) -> None:
+        self._cube = cube
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.regret(*args, **kwargs)
+
+    def _variable(self, name: str, prefix: str = "") -> str:
+        known = [str(key) for key in self._cube if not str(key).endswith("_status")]
+        if not (found := [key for key in (name, prefix + name) if key in known]):
+            raise RfcubeError(f"the cube has no '{name}'; {nearest(prefix + name, known)}")
+        return found[0]
+
+    def cells(self, names: Sequence[str], **labels: Any) -> pd.DataFrame:
+        """The filled cells of a selection, with a row for each label of a measure's own axis."""
+        cube = self._cube[list(dict.fromkeys(["regret", *map(self._variable, names)]))]
+        cube = (
+            cube.rf.sel({dim: at for dim, at in labels.items() if dim in cube.dims})
+            if labels
+            else cube
+        )
+        if unknown := set(labels) - set(self._cube.coords):
+            raise RfcubeError(
+                f"unknown axis '{min(unknown)}'; {nearest(min(unknown), map(str, cube.coords))}"
+            )
+        for dim in set(cube.dims) - set(cube["regret"].dims):
+            return pd.concat(
+                [cube.isel({dim: at}).rf.table() for at in range(cube.sizes[dim])],
+                ignore_index=True,
+            )
+        return cube.rf.table()
+
+    def regret(
+        self,
+        x: str = "N",
+        laws: str | Sequence[str] = "law_context",
+        limits: str | Sequence[str] = (),
+        logx: bool | None = None,
+        logy: bool | None = None,
+        **labels: Any,
+    ) -> Any:
+        """Seed means with 95% intervals against "N", "n", "d" or "gamma".
+
+        `laws` names variables to draw over them, and `limits` "sublinear" or "proportional".
+        """
+        names = [self._variable(law, "law_") for law in _listed(laws)]
+        cells = self.cells([*names, "collision"], **labels)
+        return regret_figure(cells, x, names, _listed(limits), logx=logx, logy=logy)
+
+    def ratio(self, x: str = "N", laws: str | Sequence[str] | None = None, **labels: Any) -> Any:
+        """Measured over predicted regret, for each law."""
+        terms = ("law_bias", "law_variance")
+        every = [
+            name for name in map(str, self._cube) if name.startswith("law_") and name not in terms
+        ]
+        names = every if laws is None else [self._variable(law, "law_") for law in _listed(laws)]
+        cells = with_axis(self.cells(names, **labels), x)
+        ratios = [
+            cells.assign(series=law, ratio=cells["regret"] / cells[law].replace(0, np.nan))
+            for law in names
+        ]
+        long = pd.concat(ratios, ignore_index=True).assign(exact=1.0)
+        return curves(
+            long, x, "ratio", "measured / predicted regret", {"exact": "agreement"}, logy=False
+        )
+
+    def split(self, x: str = "n", **labels: Any) -> Any:
+        """Bias and variance: as measured, where the study asked for them, with the law's terms."""
+        terms, measured = ("bias", "variance"), "bias" in self._cube
+        names = [f"law_{term}" for term in terms] + list(terms) * measured
+        cells = with_axis(self.cells(names, **labels), x)
+        if measured := measured and cells["bias"].notna().any():
+            parts = [cells.assign(series=t, term=cells[t], law=cells[f"law_{t}"]) for t in terms]
+        else:
+            parts = [cells.assign(series=f"law_{t}", term=cells[f"law_{t}"]) for t in terms]
+        long = pd.concat(parts, ignore_index=True)
+        return curves(long, x, "term", "part of the regret", {"law": "law"} if measured else {})
+
+    def measure(
+        self,
+        name: str,
+        x: str = "N",
+        logx: bool | None = None,
+        logy: bool | None = None,
+        **labels: Any,
+    ) -> Any:
+        """Any variable, with its counterpart as a line: the unconstrained model's, say."""
+        lines = counterpart(name, self._cube)
+        cells = with_axis(self.cells([name, *lines], **labels), x)
+        logy = False if logy is None and "accuracy" in name else logy
+        return curves(
+            cells, x, name, self._cube[name].attrs.get("long_name", name), lines, logx, logy
+        )
+
+    def heatmap(self, x: str = "N", y: str = "n", variable: str = "regret", **labels: Any) -> Any:
+        """The seed mean of a variable over two axes. Empty and zero cells are left blank."""
+        cells = self.cells([variable], **labels)
+        if x == y or not {x, y} <= set(cells):
+            raise RfcubeError(f"a heat map needs two different axes, not '{x}' and '{y}'")
+        free, constants = series_of(cells.drop(columns=y), x)
+        if free and cells.groupby([x, y])[free].nunique().max(axis=None) > 1:
+            raise RfcubeError(
+                f"a heat map has one value a cell: select one {' and one '.join(free)}"
+            )
+        grid = cells.groupby([x, y])[variable].mean().unstack().dropna(how="all")
+        if not (grid := grid.where(grid > 0)).notna().any(axis=None):
+            return style.notice(f"No cell of this selection has {variable} above 0.")
+        names = [
+            [style.describe(dim, at).split(" = ")[-1] for at in axis]
+            for dim, axis in ((x, grid.index), (y, grid.columns))
+        ]
+        axes = [hv.Dimension(f"{dim} label", label=style.TITLES.get(dim, dim)) for dim in (x, y)]
+        rows = [
+            (a, b, grid.iloc[i, j]) for i, a in enumerate(names[0]) for j, b in enumerate(names[1])
+        ]
+        low, high = grid.min(axis=None), grid.max(axis=None)
+        colours = {
+            "cmap": "viridis",
+            "colorbar": True,
+            "logz": bool(high > 10 * low),
+            "clim": (low, high * (1 + 1e-9)),
+        }
+        figure = style.styled(
+            hv.HeatMap(rows, axes, variable),
+            {"tools": ["hover"]},
+            {"show_values": False},
+            **colours,
+        )
+        return style.framed(figure, constants, xrotation=60, clabel=variable.replace("_", " "))
+
+    def regime_map(self, **labels: Any) -> Any:
+        """Fitted exponents over predicted ones, at (α, β = log N / log d), in one colour scale.
+
+        The background is the limit's exponent: α − 1 above α = 1, and 0 below. Each marker is the
+        local slope along N, at the largest d and n of its α.
+        """
+        cells = self.cells([], **labels)
+        frames = [
+            fit_exponent(x, offset=False)["local_slope"].to_dataframe()
+            for x in slices_by_width(largest_points(cells))
+        ]
+        if (
+            not frames
+            or (slopes := pd.concat(frames).reset_index().dropna(subset="local_slope")).empty
+        ):
+            return style.notice("Exponents need two widths with regret above 0.")
+        slopes["beta"] = np.log(slopes["N"]) / np.log(slopes["d"])
+        slopes["predicted"] = np.maximum(slopes["alpha"] - 1, 0)
+        edges = np.linspace(
+            min(0.25, slopes["alpha"].min() - 0.15), max(1.75, slopes["alpha"].max() + 0.25), 101
+        )
+        axes = [
+            hv.Dimension("alpha", label=style.TITLES["alpha"]),
+            hv.Dimension("beta", label="β = log N / log d"),
+        ]
+        exponent = hv.Dimension("local_slope", label="exponent along N")
+        predicted = np.maximum((edges[1:] + edges[:-1]) / 2 - 1, 0)
+        colours = {"cmap": "cividis", "clim": (0, edges[-1] - 1)}
+        ground = hv.Image(
+            np.tile(predicted, (2, 1)), axes, exponent, bounds=(edges[0], 0, edges[-1], 1.03)
+        )
+        marks = hv.Points(slopes, axes, [exponent, "predicted", "dataset", "d", "n", "N"])
+        screen = {"size": 13, "line_color": "white", "tools": ["hover"]}
+        layers = [
+            style.styled(ground, {}, {}, colorbar=True, clabel=exponent.label, **colours),
+            style.styled(
+                hv.VLine(1),
+                {"line_width": 1, "line_dash": "dotted"},
+                {"linewidth": 0.8, "linestyle": ":"},
+                color="white",
+            ),
+            style.styled(
+                marks,
+                screen,
+                {"s": 70, "edgecolors": "white"},
+                color="local_slope",
+                **colours,
+            ),
+        ]
+        title = "Fitted exponents (markers) on predicted ones (background)"
+        return style.framed(
+            hv.Overlay(layers), title, False, xlim=(edges[0], edges[-1]), ylim=(0, 1.03)
+        )
+
+    def zipf(self, dataset: str | None = None) -> Any:
+        """A corpus's rank-frequency curve, with its Zipf fit. It needs the corpus's files."""
+        recipes = self._cube.attrs.get("recipes", {})
+        corpora = [x for x in np.ravel(self._cube["dataset"]) if "content" in recipes.get(x, {})]
+        if (label := dataset or (corpora[0] if len(corpora) == 1 else None)) not in corpora:
+            raise RfcubeError(f"name one of the cube's corpora, which are {corpora}")
+        recipe = stored_recipe(self._cube, Point(str(label), 1, 1, 0))
+        assert isinstance(recipe, CountedRecipe)
+        return rank_frequency(recipe.corpus, style.describe("dataset", label))

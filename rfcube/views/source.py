@@ -1,0 +1,62 @@
+"""What the explorer reads: which cells have data, and the one slice on screen."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from rfcube.cube.damage import chunk_key
+from rfcube.cube.filled import filled_cells
+from rfcube.cube.opening import open_unchunked
+from rfcube.cube.schema import DIMS
+from rfcube.cube.store import Store
+from rfcube.errors import RfcubeError
+from rfcube.views.figures import Plots
+
+
+class Source:
+    """A whole stored cube is followed as it fills. Any other Dataset is shown as it is."""
+
+    def __init__(self, cube: xr.Dataset, follow: bool) -> None:
+        if not set(DIMS) <= set(cube.coords) or any(
+            cube[dim].dims not in ((), (dim,)) for dim in DIMS
+        ):
+            raise RfcubeError(
+                f"the explorer needs a cube that still has the axes {', '.join(DIMS)}"
+            )
+        self.location: str | None = cube.encoding["source"] if follow else None
+        self._state: object = None
+        if not self.refresh():
+            self._take(cube)
+
+    def _take(self, cube: xr.Dataset) -> None:
+        self.cube = cube
+        cells = filled_cells(cube)
+        count = len(next(iter(cells.values())))
+        filled = pd.DataFrame(
+            {dim: cells.get(dim, [0] * count) for dim in DIMS[:-1]}
+        ).drop_duplicates()
+        self.filled = pd.DataFrame(
+            {dim: cube[dim].values.ravel()[filled[dim].astype(int)] for dim in filled}
+        )
+
+    def refresh(self) -> bool:
+        """Look at the store again, and say whether it has changed."""
+        if self.location is None:
+            return False
+        store = Store(self.location)
+        keys = [
+            chunk_key(m.status, chunk) for m in store.measures for chunk in store.chunks(m.status)
+        ]
+        before, self._state = self._state, hash(tuple(store.files.read(keys)))
+        if before != self._state:
+            self._take(open_unchunked(self.location))
+        return before != self._state
+
+    def slice(self, names: Sequence[str], labels: dict[str, Any]) -> Plots:
+        """The figures of one selection, read into memory."""
+        part = self.cube[list(dict.fromkeys(["regret", *names]))]
+        return Plots(
+            part.sel({dim: at for dim, at in labels.items() if dim in part.dims}).compute()
+        )

@@ -1,0 +1,112 @@
+"""Names, colours and options, for the screen (Bokeh) and for paper (Matplotlib)."""
+
+import os
+from typing import Any
+
+import holoviews as hv
+import holoviews.plotting.bokeh
+import holoviews.plotting.mpl
+import hvplot.xarray  # noqa: F401 (adds `.hvplot`, and sets up a notebook to show figures)
+import matplotlib
+from matplotlib import ticker
+
+from rfcube.cube.export import output_path
+from rfcube.errors import RfcubeError
+
+# Okabe and Ito's palette, which the colour-blind can tell apart. Markers differ too.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]
+MARKERS = [
+    *(("circle", "o"), ("square", "s"), ("triangle", "^"), ("diamond", "D")),
+    *(("inverted_triangle", "v"), ("hex", "h"), ("star", "*"), ("plus", "P")),
+]
+DASHES = [(), (6, 3), (1.5, 2.5), (7, 2, 1.5, 2), (12, 4), (3, 3), (9, 2, 1.5, 2, 1.5, 2)]
+INK = "#444444"
+TITLES = {
+    "N": "embedding width N",
+    "n": "number of pairs n",
+    "d": "vocabulary size d",
+    "alpha": "Zipf exponent α",
+    "gamma": "width factor γ = N / d^β",
+    "beta": "width exponent β",
+    "phi": "φ = d / n",
+    "steps": "steps of gradient descent",
+    "k": "number of guesses k",
+}
+_SYMBOLS = {"alpha": "α", "gamma": "γ", "beta": "β", "phi": "φ"}
+
+
+def describe(name: str, label: Any) -> str:
+    """A label as it reads in a legend or a title."""
+    if isinstance(label, str):
+        return label.replace("$", r"\$") if label.count("$") > 1 else label  # not mathematics
+    whole = float(label).is_integer() and abs(label) < 1e10
+    number = f"{int(label):,}" if whole else f"{label:.4g}"
+    power = f"{label:.0e}".replace("e+0", "e").replace("e+", "e")
+    is_round = label >= 1e6 and float(power) == label
+    return f"{_SYMBOLS.get(name, name)} = {power if is_round else number}"
+
+
+def styled(element: Any, screen: dict[str, Any], paper: dict[str, Any], **both: Any) -> Any:
+    element = element.opts(**both, **screen, backend="bokeh")
+    return element.opts(**both, **paper, backend="matplotlib")
+
+
+def line(element: Any, index: int) -> Any:
+    dashes = DASHES[index % len(DASHES)]
+    screen = {"line_dash": [round(1.4 * x) for x in dashes], "line_width": 1.4, "tools": ["hover"]}
+    paper = {"linestyle": (0, dashes) if dashes else "-", "linewidth": 1.0}
+    return styled(element, screen, paper, color=INK)
+
+
+def points(element: Any, index: int) -> Any:
+    on_screen, on_paper = MARKERS[index]
+    screen = {"marker": on_screen, "size": 8, "tools": ["hover"]}
+    return styled(element, screen, {"marker": on_paper, "s": 26}, color=COLOURS[index])
+
+
+def _finish_on_paper(plot: Any, element: Any) -> None:
+    axes = plot.handles["axis"]
+    for axis, (low, high) in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
+        if axis.get_scale() == "log" and high < 300 * low:  # powers of ten alone would be too few
+            steps = (1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 4, 5, 6, 8)
+            axis.set_major_locator(
+                ticker.LogLocator(subs=steps) if high > 2 * low else ticker.AutoLocator()
+            )
+            axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.6g}"))
+            axis.set_minor_formatter(ticker.NullFormatter())
+    for collection in axes.collections:  # markers over lines
+        collection.set_zorder(3 if len(collection.get_offsets()) > 1 else 2.5)
+    axes.spines[["top", "right"]].set_visible(False)
+    if legend := axes.get_legend():
+        legend.set_frame_on(False)
+
+
+def framed(figure: Any, title: str, legend: bool = True, **both: Any) -> Any:
+    """Size, title and axes for a whole figure."""
+    screen: dict[str, Any] = {"frame_width": 520, "frame_height": 360, "active_tools": []}
+    paper = {
+        "fig_inches": 5.6,
+        "aspect": 1.4,
+        "hooks": [_finish_on_paper],
+        "fontsize": {"title": 10, "labels": 10, "legend": 8.5},
+    }
+    if isinstance(figure, hv.Overlay):
+        both |= {"show_legend": legend, "legend_position": "right"}
+        screen |= {"fontsize": {"title": 11, "legend": 9}}
+    return styled(figure, screen, paper, title=title.replace("{", "{{").replace("}", "}}"), **both)
+
+
+def notice(text: str, title: str = "") -> Any:
+    """A figure that says why there is nothing to draw."""
+    figure = hv.Overlay([hv.Text(0.5, 0.5, text)])
+    return framed(figure, title, False, xaxis=None, yaxis=None, xlim=(0, 1), ylim=(0, 1))
+
+
+def save(figure: Any, file: str | os.PathLike[str], dpi: int = 200) -> None:
+    """Write a figure as PNG, PDF or SVG, by the file's name. No browser is needed."""
+    path = output_path(file)
+    if (kind := path.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
+        raise RfcubeError(f"cannot tell the format of {path}: name it .png, .pdf or .svg")
+    with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse the default's Type 3 fonts
+        drawn = hv.render(figure, backend="matplotlib")
+        drawn.savefig(path, format=kind, dpi=dpi, bbox_inches="tight")

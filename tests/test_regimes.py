@@ -1,0 +1,111 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from studies import study
+
+import rfcube
+from rfcube import check_regimes
+from rfcube.cli import main
+from rfcube.inference import closing, refits
+from rfcube.inference.verdicts import judge
+
+
+@pytest.fixture(scope="module")
+def cube(client, tmp_path_factory):
+    wide = {"d": 4000, "n": [2000, 1e12], "N": [4, 32, 64, 128, 256, 4000], "alpha": [0.5, 1, 2]}
+    split = {"d": 400, "n": [5e4, 2e5, 8e5], "N": 100, "measures": "bias"}
+    steep = {"d": 20_000, "n": 1e12, "N": [32, 64, 128], "alpha": 2}
+    return rfcube.fill(
+        study(wide, split, steep, seeds=12), tmp_path_factory.mktemp("regimes"), client
+    )
+
+
+@pytest.fixture(scope="module")
+def rows(cube):
+    return check_regimes(cube)
+
+
+def verdicts(rows, query):
+    return set(rows.query(query).verdict)
+
+
+def test_every_prediction_is_tested_and_holds(rows):
+    sides = ("below_1", "at_1", "above_1")
+    expected = {
+        *("law_context", "law_counts", "law_zipf", "law_averaged", "law_bias", "law_variance"),
+        *("zero_regret", "leverage", "variance_falls", "bias_floor", "exponent", "C_alpha"),
+        *(f"limit_{regime}_{side}" for regime in ("sublinear", "proportional") for side in sides),
+        *("phi_sublinear", "phi_proportional", "fixed_point"),
+    }
+    assert set(rows.query("verdict == 'agrees'").prediction) == expected
+    assert rows.query("verdict == 'disagrees'").empty
+
+
+def test_out_of_range_names_the_assumption(rows):
+    zipf = rows.query("prediction == 'law_zipf' and alpha == 2").set_index(["n", "N"]).reason
+    assert zipf[2000, 32] == "needs n ≫ d^α H"
+    assert zipf[10**12, 4] == "needs N ≫ α²"
+    assert zipf[10**12, 4000] == "needs N < S"
+
+
+def test_inflated_regret_disagrees(cube):
+    wrong = check_regimes(cube.assign(regret=cube.regret * 1.15).sel(n=[10**12], N=[128, 256]))
+    assert verdicts(wrong, "prediction.str.startswith('law_')") == {"disagrees"}
+    assert "disagrees" in verdicts(wrong, "prediction == 'C_alpha'")
+
+
+def test_the_other_tests_can_fail_too(cube, monkeypatch):
+    leverages, limit, fit = refits.leverages, closing.bias_limit, refits.fit
+    monkeypatch.setattr(refits, "leverages", lambda *args: leverages(*args) ** 1.3)
+    monkeypatch.setattr(refits, "fit", lambda counts, N, *rest: fit(counts, N - 1, *rest))
+    monkeypatch.setattr(closing, "bias_limit", lambda *args: limit(*args) * 1.5)
+    drift = cube.n**0.2
+    wrong = cube.assign(bias=cube.bias / drift, variance=cube.variance * drift, nu=cube.nu * 1.1)
+    found = check_regimes(wrong.assign(regret=cube.regret * cube.N**-0.2))
+    unmoved = set(found.prediction) - set(found.query("verdict == 'disagrees'").prediction)
+    assert unmoved == set()
+
+
+def test_a_user_s_law_and_one_seed(cube):
+    part = cube.sel(alpha=[1], d=[4000], n=[10**12], N=[128, 256])
+    part = part.rf.with_law("half", lambda law_context: law_context / 2)
+    assert verdicts(check_regimes(part), "prediction == 'law_half'") == {"disagrees"}
+    alone = check_regimes(part.sel(seed=[0])).query("prediction == 'law_half'")
+    assert set(zip(alone.verdict, alone.reason, strict=True)) == {
+        ("undecided", "one seed gives no interval")
+    }
+
+
+def test_a_verdict_is_an_equivalence_test():
+    ends = [
+        (0.96, 1.04),
+        (1.01, 1.02),
+        (0.9, 1.1),
+        (1.04, 1.2),
+        (1.06, 1.2),
+        (0.8, 0.94),
+        (np.nan, np.nan),
+    ]
+    rows = judge([pd.DataFrame(ends, columns=["low", "high"]).assign(predicted=1.0)], 0.05)
+    assert rows.verdict.tolist() == [
+        *["agrees"] * 2,
+        *["undecided"] * 2,
+        *["disagrees"] * 2,
+        "undecided",
+    ]
+
+
+def test_the_commands(cube, rows, capsys):
+    assert main(["check", cube.encoding["source"], "--json"]) == 0
+    assert [row["verdict"] for row in json.loads(capsys.readouterr().out)] == rows.verdict.tolist()
+    assert main(["exponents", cube.encoding["source"]]) == 0
+    assert "law_high" in capsys.readouterr().out
+
+
+def test_on_real_text_only_the_law_by_context_agrees(wikitext_file, fill):
+    sweep = {"dataset": "text", "alpha": None, "d": 4096, "n": "all", "N": [256, 512, 1024]}
+    rows = check_regimes(fill(sweep, seeds=8, datasets={"text": {"files": wikitext_file}}))
+    assert verdicts(rows, "prediction in ['law_context', 'leverage', 'zero_regret']") == {"agrees"}
+    assert verdicts(rows, "prediction == 'law_counts'") == {"disagrees"}
