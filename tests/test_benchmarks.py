@@ -10,7 +10,7 @@ FOLDER = Path(__file__).parents[1] / "benchmarks"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
-@pytest.mark.parametrize("name", ["fit", "corpus"])
+@pytest.mark.parametrize("name", ["fit", "corpus", "inference", "measures", "sweep", "large_cube"])
 def test_benchmark(name, real_data):
     output = subprocess.check_output([sys.executable, FOLDER / f"{name}.py", "--quick"])
     assert "×" in output.decode()

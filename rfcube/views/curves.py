@@ -42,13 +42,6 @@ def seed_summary(
     return means.assign(low=means[y] - margin, high=means[y] + margin, seeds=seeds).reset_index()
 
 
-def _limits(values: np.ndarray, log: bool) -> tuple[float, float]:
-    values = np.log(values[values > 0]) if log else values[np.isfinite(values)]
-    low, high = values.min(), values.max()
-    room = 0.05 * (high - low) or (0.3 if log else 0.1 * abs(high) or 1)
-    return (np.exp(low - room), np.exp(high + room)) if log else (low - room, high + room)
-
-
 def _broken_line(means: pd.DataFrame, by: list[str], x: str, column: str, log: bool) -> np.ndarray:
     """One line for all the curves, with a gap between each and the next."""
     line = means[[x, column]].to_numpy(float, copy=True)
@@ -77,9 +70,7 @@ def _markers(means: pd.DataFrame, by: list[str], axes: list[Any]) -> list[Any]:
         "clabel": title,
     }
     screen = {"size": 7, "tools": ["hover"]}
-    return [
-        style.styled(hv.Scatter(means, axes[:1], shown), screen, {"s": 20}, **colours)
-    ]
+    return [style.styled(hv.Scatter(means, axes[:1], shown), screen, {"s": 20}, **colours)]
 
 
 def curves(
@@ -112,7 +103,9 @@ def curves(
         constants += f" ({hidden} at 0 not shown)"
     axes = [hv.Dimension(x, label=style.TITLES[x]), hv.Dimension(y, label=title)]
     drawn = means[visible]
-    ylim = _limits(drawn[[y, "high", *lines, *([] if logy else ["low"])]].to_numpy(float), logy)
+    ylim = style.limits(
+        drawn[[y, "high", *lines, *([] if logy else ["low"])]].to_numpy(float), logy
+    )
     layers = []
     for index, (column, label) in enumerate(lines.items()):
         if np.isfinite((path := _broken_line(means, by, x, column, logy))[:, 1]).any():
@@ -123,4 +116,6 @@ def curves(
         layers.append(style.styled(bars, {"line_width": 1}, {"linewidth": 0.8}, color=style.INK))
     scales: dict[str, Any] = {"logx": bool(logx), "logy": bool(logy), "ylim": ylim}
     figure = hv.Overlay([*_markers(drawn, by, axes), *layers])
-    return style.framed(figure, constants, xlim=_limits(drawn[x].to_numpy(float), logx), **scales)
+    return style.framed(
+        figure, constants, xlim=style.limits(drawn[x].to_numpy(float), logx), **scales
+    )

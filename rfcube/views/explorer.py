@@ -4,7 +4,6 @@ import io
 import os
 from typing import Any
 
-import holoviews as hv
 import numpy as np
 import pandas as pd
 import panel as pn
@@ -17,22 +16,24 @@ from rfcube.cube.schema import DIMS
 from rfcube.errors import RfcubeError
 from rfcube.inference.exponents import fit_exponent
 from rfcube.inference.slices import stacked
-from rfcube.laws import averaged_law
 from rfcube.measures import all_measures
 from rfcube.views import style
+from rfcube.views.canvas import Canvas
 from rfcube.views.curves import series_of
 from rfcube.views.figures import counterpart, with_axis
 from rfcube.views.source import Source
+from rfcube.views.what_if import WhatIf
 
 _FOLLOW_MILLISECONDS = 3000
 _NONE = "nothing"
 _ORDER = ("dataset", "alpha", "d", "n", "N")  # each choice narrows those after it
 
 
-def _offer(widget: Any, options: list[Any], default: int = -1) -> None:
+def _offer(widget: Any, options: list[Any], default: Any = None) -> None:
     """Give a widget these options, keeping its value if that is one of them."""
-    value = widget.value if widget.value in options else options[default] if options else None
-    widget.param.update(options=options, value=value)
+    first = next(iter(options), None) if default is None else default
+    named = {x if isinstance(x, str) else f"{x:,}": x for x in options}
+    widget.param.update(options=named, value=widget.value if widget.value in options else first)
 
 
 class Explorer:
@@ -40,7 +41,7 @@ class Explorer:
         self.source, self._updating, self.cells = source, False, pd.DataFrame()
 
         def select(label: str, options: Any = ()) -> Any:
-            return pn.widgets.Select(name=label, options=list(options), width=125, margin=(4, 5))
+            return pn.widgets.Select(label=label, options=list(options), width=125, margin=(4, 5))
 
         self.variable, self.x, self.by = (
             select("Show"),
@@ -53,48 +54,28 @@ class Explorer:
             options={f"{x} limit": x for x in ("sublinear", "proportional")}
         )
         self.start, self.stop = select("Fit from"), select("Fit to")
-        self.what_if = pn.widgets.Checkbox(name="Draw law_averaged for other sizes")
-        ranges = {
-            "α": (0, 4, 1),
-            "A": (0.01, 1, 0.1),
-            "log₁₀ d": (1, 12, 6),
-            "log₁₀ n": (2, 15, 10),
-        }
-        self.sliders = [
-            pn.widgets.FloatSlider(
-                name=name, start=low, end=high, value=value, step=0.01, width=250
-            )
-            for name, (low, high, value) in ranges.items()
-        ]
-        self.plot = pn.pane.HoloViews(linked_axes=False)
+        self.what_if, self.canvas = WhatIf(), Canvas()
         self.fit, self.code = (pn.pane.Str(styles={"white-space": "pre-wrap"}) for _ in range(2))
         self.download = pn.widgets.FileDownload(
             callback=lambda: io.BytesIO(csv_bytes(self.cells)),
             filename="view.csv",
             label="Download this view's data",
         )
-        self._law = hv.streams.Pipe()
-        for widget in (
-            self.variable,
-            self.x,
-            self.by,
-            *self.labels.values(),
-            self.laws,
-            self.limits,
-            self.what_if,
-        ):
+        selects = self.variable, self.x, self.by, *self.labels.values()
+        for widget in (*selects, self.laws, self.limits):
             widget.param.watch(self.update, "value")
         for widget in (self.start, self.stop):
             widget.param.watch(self._refit, "value")
-        for slider in self.sliders:
-            slider.param.watch(self._move_law, "value")
+        for widget in (self.what_if.switch, *self.what_if.sliders):
+            widget.param.watch(self._show_figure, "value")
         self.update()
 
     def layout(self) -> Any:
-        choices = pn.FlexBox(self.variable, self.x, self.by, *self.labels.values(), width=280)
-        side = pn.Column(choices, self.laws, self.limits, self.what_if, *self.sliders, width=290)
+        selects = self.variable, self.x, self.by, *self.labels.values()
+        choices = pn.FlexBox(*selects, sizing_mode="stretch_width")
+        side = pn.Column(choices, self.laws, self.limits, self.what_if.layout, width=290)
         main = pn.Column(
-            self.plot, pn.Row(self.start, self.stop), self.fit, self.code, self.download
+            self.canvas.pane, pn.Row(self.start, self.stop), self.fit, self.code, self.download
         )
         return pn.Row(side, main)
 
@@ -109,15 +90,14 @@ class Explorer:
         _offer(
             self.variable,
             [x for x in names if not x.startswith("law_") and "unconstrained" not in x],
-            0,
         )
         own = [str(dim) for dim in cube[self.variable.value].dims if dim not in DIMS]
-        _offer(self.x, ["N", "n", "d", "gamma", "alpha", *own], 0)
+        _offer(self.x, ["N", "n", "d", "gamma", "alpha", *own])
         along = "N" if self.x.value == "gamma" else self.x.value
         varied = [dim for dim in _ORDER if filled[dim].nunique() > 1] + own
-        _offer(self.by, [*(dim for dim in varied if dim != along), _NONE], 0)
+        _offer(self.by, [*(dim for dim in varied if dim != along), _NONE])
         self.laws.options = [x for x in map(str, cube) if x.startswith("law_")]
-        self.laws.visible = self.limits.visible = self.what_if.visible = (
+        self.laws.visible = self.limits.visible = self.what_if.layout.visible = (
             self.variable.value == "regret"
         )
         selection: dict[str, Any] = {}
@@ -132,7 +112,12 @@ class Explorer:
                 dim in (*_ORDER, *own) and dim not in (along, self.by.value) and not theirs
             )
             if widget.visible:
-                _offer(widget, np.unique(filled[dim] if dim in filled else cube[dim]).tolist())
+                labels, cells = np.unique(
+                    filled[dim] if dim in filled else cube[dim], return_counts=True
+                )
+                # At first, the label with most data; of those, the largest.
+                fullest = max(zip(cells, labels.tolist(), strict=True), default=(0, None))[1]
+                _offer(widget, labels.tolist(), fullest)
                 selection[dim] = widget.value
                 filled = filled[filled[dim] == widget.value] if dim in filled else filled
         return selection
@@ -150,8 +135,9 @@ class Explorer:
     def _draw(self, selection: dict[str, Any]) -> None:
         name, x = self.variable.value, self.x.value
         if self.source.filled.empty:
-            self.plot.object = style.notice("No cell has been filled yet.")
-            return
+            self.cells = pd.DataFrame(columns=[x])
+            self._figure = style.notice("No cell has been filled yet.")
+            return self.canvas.show(self._figure)
         if name == "regret":
             method, arguments = (
                 "regret",
@@ -164,21 +150,18 @@ class Explorer:
         plots = self.source.slice(names, selection)
         self.cells = with_axis(plots.cells(names), x).dropna(subset=name)
         try:
-            figure = getattr(plots, method)(**arguments)
+            self._figure = getattr(plots, method)(**arguments)
         except RfcubeError as error:
-            figure = style.notice(str(error))
-        for slider in self.sliders:
-            slider.visible = self.what_if.value and name == "regret"
-        self.plot.object = (
-            self._with_law(figure) if self.sliders[0].visible and len(self.cells) else figure
-        )
+            self._figure = style.notice(str(error))
+        self._show_figure()
         listed = ", ".join(f"{key}={value!r}" for key, value in (arguments | selection).items())
         opening = f"import rfcube\ncube = rfcube.open_cube({self.source.location!r})\n"
         self.code.object = opening * bool(self.source.location) + f"cube.rf.plot.{method}({listed})"
         along = np.unique(self.cells[x]).tolist()
-        if along != self.start.options:
-            self.start.param.update(options=along, value=along[0] if along else None)
-            self.stop.param.update(options=along, value=along[-1] if along else None)
+        if along != self.start.values:
+            for widget, end in ((self.start, min), (self.stop, max)):
+                _offer(widget, along)
+                widget.value = end(along, default=None)
         self._show_fit()
 
     def _refit(self, *events: Any) -> None:
@@ -208,43 +191,10 @@ class Explorer:
             )
         self.fit.object = "\n".join(lines)
 
-    def _law_points(self) -> tuple[np.ndarray, np.ndarray]:
-        """law_averaged at the sliders' values, along the x axis and far past the cube."""
-        alpha, A, log_d, log_n = (slider.value or 0.0 for slider in self.sliders)
-        at = {"d": round(10**log_d), "n": 10**log_n, "N": self.cells["N"].max(), "alpha": alpha}
-        x = self.x.value
-        ends = {
-            "N": (1, at["d"]),
-            "gamma": (at["d"] / 100, at["d"]),
-            "n": (100, 1e15),
-            "d": (10, 1e12),
-        }
-        along = (
-            np.linspace(0, 4, 17)
-            if x == "alpha"
-            else np.geomspace(*ends[x], 60 if x in ("N", "gamma") else 20).round()
-        )
-        law = averaged_law(**at | {"N" if x == "gamma" else x: along}, A=A)
-        return (along / at["d"] if x == "gamma" else along)[law > 0], law[law > 0]
-
-    def _move_law(self, *events: Any) -> None:
-        if self.sliders[0].visible and len(self.cells):
-            self._law.send(self._law_points())
-
-    def _with_law(self, figure: Any) -> Any:
-        """Only the law's own line is sent again when a slider moves."""
-        self._law = hv.streams.Pipe(data=self._law_points())
-        axes = figure.values()[0].dimensions()[:2]
-        options = figure.opts.get("plot", backend="bokeh").kwargs
-        free = {key: value for key, value in options.items() if key not in ("xlim", "ylim")}
-
-        def redraw(data: Any) -> Any:
-            line = hv.Curve(data, *axes, label="law_averaged, by sliders").opts(
-                color="#CC3311", framewise=True
-            )
-            return hv.Overlay([*figure.values(), line]).opts(**free, padding=0.05, framewise=True)
-
-        return hv.DynamicMap(redraw, streams=[self._law])
+    def _show_figure(self, *events: Any) -> None:
+        width = self.cells["N"].max() if len(self.cells) else 1
+        with pn.io.hold():
+            self.canvas.show(self.what_if.over(self._figure, self.x.value, width))
 
 
 def _page(source: Source) -> Any:

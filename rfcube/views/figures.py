@@ -176,10 +176,7 @@ class Plots:
         grid = cells.groupby([x, y])[variable].mean().unstack().dropna(how="all")
         if not (grid := grid.where(grid > 0)).notna().any(axis=None):
             return style.notice(f"No cell of this selection has {variable} above 0.")
-        names = [
-            [style.describe(dim, at).split(" = ")[-1] for at in axis]
-            for dim, axis in ((x, grid.index), (y, grid.columns))
-        ]
+        names = [list(map(style.label_text, axis)) for axis in (grid.index, grid.columns)]
         axes = [hv.Dimension(f"{dim} label", label=style.TITLES.get(dim, dim)) for dim in (x, y)]
         rows = [
             (a, b, grid.iloc[i, j]) for i, a in enumerate(names[0]) for j, b in enumerate(names[1])

@@ -12,7 +12,7 @@ _MOST_TRENDS = 8
 
 def _extent(cells: pd.DataFrame) -> str:
     fibres = len(cells[["dataset", "d", "n", "alpha", "seed"]].drop_duplicates())
-    text = f"The cube has {len(cells):,} measured cells, from {fibres:,} fits."
+    text = f"Cells measured: {len(cells):,}. Fits behind them: {fibres:,}."
     alone = " With one seed there are no intervals, so its laws cannot be confirmed or refuted."
     return text + alone * (cells["seed"].nunique() == 1)
 

@@ -149,7 +149,8 @@ def write_report(store: str | os.PathLike[str], file: str | os.PathLike[str]) ->
         failures=_table(pd.DataFrame(info["failures"])),
         figures=[(caption, places.get(str(i), "")) for i, (caption, _) in enumerate(figures)],
         datasets_left_out=max(0, cells["dataset"].nunique() - _DATASETS),
-        library=Resources("inline", components=["bokeh", "bokeh-gl"]).render_js(),
+        # Not `render_js`, which also links to scripts that Panel has registered.
+        library=Resources("inline", components=["bokeh"]).js_raw,
         script=script,
     )
     with replacing(path) as output:

@@ -8,6 +8,15 @@ import holoviews.plotting.bokeh
 import holoviews.plotting.mpl
 import hvplot.xarray  # noqa: F401 (adds `.hvplot`, and sets up a notebook to show figures)
 import matplotlib
+import numpy as np
+from bokeh.models import (
+    FixedTicker,
+    LogAxis,
+    LogColorMapper,
+    LogTicker,
+    LogTickFormatter,
+    PrintfTickFormatter,
+)
 from matplotlib import ticker
 
 from rfcube.cube.export import output_path
@@ -35,19 +44,23 @@ TITLES = {
 _SYMBOLS = {"alpha": "α", "gamma": "γ", "beta": "β", "phi": "φ"}
 
 
-def describe(name: str, label: Any) -> str:
-    """A label as it reads in a legend or a title."""
+def label_text(label: Any) -> str:
     if isinstance(label, str):
         return label.replace("$", r"\$") if label.count("$") > 1 else label  # not mathematics
     whole = float(label).is_integer() and abs(label) < 1e10
     number = f"{int(label):,}" if whole else f"{label:.4g}"
     power = f"{label:.0e}".replace("e+0", "e").replace("e+", "e")
-    is_round = label >= 1e6 and float(power) == label
-    return f"{_SYMBOLS.get(name, name)} = {power if is_round else number}"
+    return power if label >= 1e6 and float(power) == label else number
+
+
+def describe(name: str, label: Any) -> str:
+    """A label as it reads in a legend or a title."""
+    text = label_text(label)
+    return text if isinstance(label, str) else f"{_SYMBOLS.get(name, name)} = {text}"
 
 
 def styled(element: Any, screen: dict[str, Any], paper: dict[str, Any], **both: Any) -> Any:
-    element = element.opts(**both, **screen, backend="bokeh")
+    element = element.opts(**both, **screen, framewise=True, backend="bokeh")
     return element.opts(**both, **paper, backend="matplotlib")
 
 
@@ -64,15 +77,48 @@ def points(element: Any, index: int) -> Any:
     return styled(element, screen, {"marker": on_paper, "s": 26}, color=COLOURS[index])
 
 
+def limits(values: np.ndarray, log: bool) -> tuple[float, float]:
+    """An axis's ends, with a little room around these values."""
+    values = np.log(values[values > 0]) if log else values[np.isfinite(values)]
+    low, high = values.min(), values.max()
+    room = 0.05 * (high - low) or (0.3 if log else 0.1 * abs(high) or 1)
+    return (np.exp(low - room), np.exp(high + room)) if log else (low - room, high + room)
+
+
+def _log_ticks(low: float, high: float) -> list[float]:
+    """Ticks for a log axis so short that powers of ten alone would be too few; else none."""
+    if not 0 < low < high < 300 * low:
+        return []
+    if high < 2 * low:
+        ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
+    else:
+        steps = (1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 4, 5, 6, 8)
+        ticks = ticker.LogLocator(subs=steps).tick_values(low, high)
+    return [tick for tick in ticks if low <= tick <= high]
+
+
+def _finish_on_screen(plot: Any, element: Any) -> None:
+    figure, bar = plot.state, plot.handles.get("colorbar")
+    figure.output_backend = "canvas"  # a browser allows a page only a few WebGL figures
+    spans = [(figure.xaxis[0], figure.x_range), (figure.yaxis[0], figure.y_range)]
+    logs: list[Any] = [
+        (axis, span.start, span.end) for axis, span in spans if isinstance(axis, LogAxis)
+    ]
+    if bar and isinstance(bar.color_mapper, LogColorMapper):
+        logs.append((bar, bar.color_mapper.low, bar.color_mapper.high))
+    for axis, low, high in logs:
+        ticks = _log_ticks(low, high)
+        axis.ticker = FixedTicker(ticks=ticks) if ticks else LogTicker()
+        axis.formatter = PrintfTickFormatter(format="%.7g") if ticks else LogTickFormatter()
+    for legend in figure.legend:
+        legend.update(location="top", border_line_color=None)
+
+
 def _finish_on_paper(plot: Any, element: Any) -> None:
     axes = plot.handles["axis"]
-    for axis, (low, high) in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
-        if axis.get_scale() == "log" and high < 300 * low:  # powers of ten alone would be too few
-            steps = (1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 4, 5, 6, 8)
-            axis.set_major_locator(
-                ticker.LogLocator(subs=steps) if high > 2 * low else ticker.AutoLocator()
-            )
-            axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.6g}"))
+    for axis, ends in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
+        if axis.get_scale() == "log" and (ticks := _log_ticks(*ends)):
+            axis.set_ticks(ticks, [f"{tick:,.7g}" for tick in ticks])
             axis.set_minor_formatter(ticker.NullFormatter())
     for collection in axes.collections:  # markers over lines
         collection.set_zorder(3 if len(collection.get_offsets()) > 1 else 2.5)
@@ -84,6 +130,7 @@ def _finish_on_paper(plot: Any, element: Any) -> None:
 def framed(figure: Any, title: str, legend: bool = True, **both: Any) -> Any:
     """Size, title and axes for a whole figure."""
     screen: dict[str, Any] = {"frame_width": 520, "frame_height": 360, "active_tools": []}
+    screen["hooks"] = [_finish_on_screen]
     paper = {
         "fig_inches": 5.6,
         "aspect": 1.4,

@@ -1,0 +1,160 @@
+"""The figures, and the explorer's logic. test_browser.py has what needs a page."""
+
+import io
+
+import holoviews as hv
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from studies import TEXT, study
+
+import rfcube
+from rfcube import RfcubeError
+from rfcube.views.explorer import Explorer
+from rfcube.views.source import Source
+
+GRID = {"alpha": [0.5, 1.5], "n": [3000, 10**5, 10**7], "N": [4, 8, 16, 60]}
+AT = {"alpha": 1.5, "n": 10**5}
+FIGURES = {
+    "regret": lambda plot: plot.regret(laws=["zipf", "context"], limits="sublinear", n=10**5),
+    "gamma": lambda plot: plot.regret("gamma", **AT),
+    "ratio": lambda plot: plot.ratio(**AT),
+    "split": lambda plot: plot.split(alpha=1.5, N=8),
+    "measure": lambda plot: plot.measure("accuracy", **AT),
+    "heatmap": lambda plot: plot.heatmap("N", "n", alpha=1.5),
+    "regime_map": lambda plot: plot.regime_map(),
+}
+
+
+@pytest.fixture(scope="module")
+def cube(client, tmp_path_factory):
+    settings = study(GRID, seeds=4, measures=["bias", "accuracy"], k=[1, 5])
+    return rfcube.fill(settings, tmp_path_factory.mktemp("views") / "c", client, progress=False)
+
+
+def layers(figure, kind):
+    return {layer.label: layer for layer in figure.traverse(specs=[kind])}
+
+
+def explorer_of(cube):
+    explorer = Explorer(Source(cube, follow=True))
+    explorer.layout().get_root()
+    return explorer
+
+
+def test_markers_bars_and_lines_are_the_means_intervals_and_laws(cube):
+    mine = cube.rf.with_law("mine", lambda N, A: A / N)
+    figure, seeds = mine.rf.plot.regret(laws="mine", **AT), cube.regret.sel(AT).squeeze()[:3].values
+    marks = layers(figure, hv.Scatter)["measured"]
+    assert marks["N"].tolist() == [4, 8, 16]
+    assert_allclose(marks["regret"], seeds.mean(axis=1))
+    interval = stats.ttest_1samp(seeds, 0, axis=1).confidence_interval()
+    assert_allclose([marks["low"], marks["high"]], interval)
+    assert_allclose(layers(figure, hv.Curve)["law_mine"]["regret"][:3], 0.1 / marks["N"])
+    assert "1 at 0 not shown" in hv.render(figure, backend="bokeh").title.text
+
+
+def test_gamma_is_linear_and_shows_the_zero(cube):
+    marks = layers(FIGURES["gamma"](cube.rf.plot), hv.Scatter)["measured"]
+    assert (marks["gamma"][-1], marks["regret"][-1]) == (1, 0)
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_each_figure_draws_on_screen_and_on_paper(cube, name, tmp_path):
+    figure = FIGURES[name](cube.rf.plot)
+    assert hv.render(figure, backend="bokeh").renderers
+    for suffix, magic in {"PNG": b"\x89PNG", "pdf": b"%PDF", "svg": b"<?xml"}.items():
+        rfcube.save(figure, path := tmp_path / f"figure.{suffix}", dpi=30)
+        assert path.read_bytes().startswith(magic)
+
+
+def test_figures_compose_and_plain_hvplot_works(cube):
+    both = cube.rf.plot(**AT) * hv.HLine(0.05) + cube.rf.plot.ratio(**AT)
+    assert hv.render(both, backend="bokeh").children
+    line = cube.regret.sel(dataset="zipf", d=60, seed=0, **AT).hvplot()
+    assert line["N"].tolist() == GRID["N"]
+
+
+def test_the_rank_frequency_curve(fill, text_file):
+    figure = fill(TEXT, datasets={"text": {"files": str(text_file)}}).rf.plot.zipf()
+    counts = pd.Series(text_file.read_text().replace("\n", " <eos> ").split()).value_counts()
+    marks = layers(figure, hv.Scatter)["corpus"]
+    assert_allclose(marks["share"], (counts / counts.sum()).to_numpy()[marks["rank"] - 1])
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda plot: plot.regret(laws="contxt"), "law_context"),
+        (lambda plot: plot.regret(alfa=1), "unknown axis 'alfa'"),
+        (lambda plot: plot.regret("width"), "cannot plot against 'width'"),
+        (lambda plot: plot.heatmap("N", "n"), "select one alpha"),
+        (lambda plot: rfcube.save(plot.regret(**AT), "figure.jpg"), "name it .png, .pdf or .svg"),
+    ],
+)
+def test_mistakes(cube, draw, message):
+    with pytest.raises(RfcubeError, match=message):
+        draw(cube.rf.plot)
+
+
+def test_the_code_shown_makes_the_view_and_the_download_holds_it(cube):
+    explorer = explorer_of(cube)
+    explorer.labels["n"].value = 3000
+    *opening, call = explorer.code.object.splitlines()
+    exec("\n".join(opening), names := {})
+    shown, again = (layers(x, hv.Scatter) for x in (explorer.canvas.figure, eval(call, names)))
+    assert_allclose(again["α = 1.5"]["regret"], shown["α = 1.5"]["regret"])
+    data = pd.read_csv(io.BytesIO(explorer.download.callback().getvalue()))
+    assert_allclose(data.regret, cube.sel(n=3000).rf.table().regret)
+
+
+def test_a_range_refits_the_exponent(cube):
+    explorer = explorer_of(cube)
+    explorer.start.value, explorer.stop.value = 8, 16
+    means = cube.regret.sel(alpha=1.5, n=10**7, N=[8, 16]).mean("seed").values.ravel()
+    assert f"α = 1.5: {np.log2(means[0] / means[1]):.4f} (95%" in explorer.fit.object
+
+
+def test_sliders_move_the_law_far_past_the_cube(cube):
+    explorer = explorer_of(cube)
+    explorer.what_if.switch.value = True
+    for slider, value in zip(explorer.what_if.sliders, (1.2, 0.3, 11, 14), strict=True):
+        slider.value = value
+    line = layers(explorer.canvas.figure, hv.Curve)["by the sliders"]
+    assert line["N"].max() > 1e10
+    assert_allclose(line["regret"], rfcube.laws.averaged_law(1e11, 1e14, line["N"], 1.2, 0.3))
+
+
+def test_every_choice_of_variable_axis_and_grouping_draws(cube):
+    explorer = explorer_of(cube)
+    explorer.what_if.switch.value = True
+    for variable in ("accuracy", "regret"):
+        explorer.variable.value = variable
+        for x in explorer.x.values:
+            explorer.x.value = x
+            for by in explorer.by.values[:: len(explorer.by.values) - 1]:
+                explorer.by.value = by
+                assert layers(explorer.canvas.figure, hv.Scatter), (variable, x, by)
+
+
+def test_widgets_offer_only_labels_with_data_and_follow_a_filling_cube(fill):
+    explorer = explorer_of(fill({"d": 60, "n": 1000}, {"d": 80, "n": 2000}))
+    explorer.by.value = "nothing"
+    for d, n in ((60, 1000), (80, 2000)):
+        explorer.labels["d"].value = d
+        assert explorer.labels["n"].values == [n]
+    fill({"d": 80, "n": [1500, 2000], "N": 9})
+    explorer.follow()
+    assert explorer.labels["n"].values == [1500, 2000]
+    assert layers(explorer.canvas.figure, hv.Scatter)["measured"]["N"].tolist() == [4, 9, 16]
+
+
+def test_the_explorer_reads_only_the_slice_on_screen(fill, tmp_path):
+    datasets = {"other": {"collision": 0.5}}
+    cube = fill({"dataset": ["other", "zipf"]}, datasets=datasets)
+    for name in ("regret", "law_context"):  # those of "other", which is stored first
+        (tmp_path / "cube.zarr" / name / "c.0.0.0.0.0.0").write_bytes(b"")
+    source = Source(cube, follow=True)
+    assert len(source.slice(["law_context"], {"dataset": "zipf"}).cells([])) == 4
