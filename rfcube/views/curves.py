@@ -103,9 +103,9 @@ def curves(
         constants += f" ({hidden} at 0 not shown)"
     axes = [hv.Dimension(x, label=style.TITLES[x]), hv.Dimension(y, label=title)]
     drawn = means[visible]
-    ylim = style.limits(
-        drawn[[y, "high", *lines, *([] if logy else ["low"])]].to_numpy(float), logy
-    )
+    reach = drawn[[y, "high", *lines, *([] if logy else ["low"])]].to_numpy(float)
+    # On a log scale, a line that plunges to 0 must not squash the measurements.
+    ylim = style.limits(reach[reach > drawn[y].min() / 10] if logy else reach, logy)
     layers = []
     for index, (column, label) in enumerate(lines.items()):
         if np.isfinite((path := _broken_line(means, by, x, column, logy))[:, 1]).any():

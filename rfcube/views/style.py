@@ -125,6 +125,10 @@ def _finish_on_paper(plot: Any, element: Any) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     if legend := axes.get_legend():
         legend.set_frame_on(False)
+        legend.set_loc("upper left")
+        legend.set_bbox_to_anchor((1.25 if len(axes.figure.axes) > 1 else 1, 1))
+    axes.set_aspect("auto")  # HoloViews gets the shape wrong when only one axis is logarithmic
+    axes.set_box_aspect(1 / 1.4)
 
 
 def framed(figure: Any, title: str, legend: bool = True, **both: Any) -> Any:
