@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -33,7 +34,8 @@ def test_the_demo_shows_three_regimes_beside_the_laws(command):
     table = pd.DataFrame(command("demo --json")["table"])
     assert set(table.alpha) == {0.5, 1, 1.5}
     assert_allclose(table.regret, table.law_context, rtol=0.04)
-    assert "0 to do" in command("demo")
+    assert "0 to do" in (text := command("demo"))
+    assert "Findings" in Path(text.split("The report is ")[1].strip()).read_text("utf-8")
 
 
 def test_plan_run_info_export(command, client):
@@ -51,11 +53,22 @@ def test_plan_run_info_export(command, client):
     assert set(csv.dataset) == {"'=1+1", "zipf"}
 
 
+def test_predict(command, text_file):
+    found = command("predict --d 2000 --n 1e7 --alpha 1 --relative-regret 0.4 --verify --json")
+    law = rfcube.laws.averaged_law(2000, 1e7, [0, found["N"] - 1, found["N"]], 1, 0.1)
+    assert law[1] > 0.4 * law[0] >= law[2]
+    assert_allclose(found["measured_regret"], law[2], rtol=0.02)
+    law = rfcube.laws.context_law(rfcube.read_corpus(text_file).counts(40), [4, 8])
+    assert_allclose(command(f"predict {text_file} --d 40 --N 4 8 --json")["regret"], law)
+    assert f"{law[0]:.6g}" in command(f"predict {text_file} --d 40 --N 4")
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("run absent.toml", "absent.toml: cannot read the study"),
         ("run study.toml --workers 0", "workers must be at least 1"),
+        ("predict --d 100 --N 5", "give a corpus, or else d, n and alpha"),
         ("info absent.zarr", "there is no cube at"),
         ("info .", "is not an rfcube cube"),
         ("export study.zarr -o out.xlsx", "name it .csv or .parquet"),

@@ -135,6 +135,24 @@ def test_a_run_listens_on_loopback_keeps_others_out_and_stops_cleanly(tmp_path):
     assert 0 < describe(tmp_path / "study.zarr")["cells"]["done"] < 1000
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_run_stops_in_the_middle_of_a_long_fit(tmp_path, stop):
+    (tmp_path / "study.toml").write_text(
+        'sweep = {dataset = "zipf", alpha = 1, d = 30000, n = 1e8, N = 9000}'
+    )
+    command = [sys.executable, "-m", "rfcube", "run", "study.toml", "--workers", "2"]
+    run = psutil.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    while not any(p.memory_info().rss > 6e8 for p in run.children(recursive=True)):
+        assert run.poll() is None
+        time.sleep(0.1)
+    family = run.children(recursive=True)
+    run.send_signal(stop)
+    errors = run.communicate(timeout=30)[1].decode()
+    assert (run.returncode, "Traceback" in errors) == (130, False), errors
+    assert_gone(family)
+    assert describe(tmp_path / "study.zarr")["cells"] == {"pending": 1, "done": 0, "failed": 0}
+
+
 def test_workers_do_not_outlive_a_killed_client(tmp_path):
     run = start_run(tmp_path, 1000)
     family = run.children(recursive=True)
