@@ -97,4 +97,4 @@ if __name__ == "__main__":
     planner("WikiText-2", train, "whitespace", [0.95] if quick else [0.75, 0.65, 0.55])
     if not quick:  # it needs a download
         web = data_file("openwebtext-1000.jsonl.zst")
-        planner("web sample", web, "openai-community/gpt2", [0.88, 0.8, 0.7])
+        planner("web sample", web, "openai-community/gpt2", [0.73, 0.65, 0.58])

@@ -54,6 +54,26 @@ def test_the_engine_gives_the_same_cube(store, cube):
     xr.testing.assert_identical(opened, cube)
 
 
+def test_any_selection_of_a_grown_cube_is_plain_xarray_s(fill, tmp_path):
+    fill({"N": [9, 3]}, seeds=[40, 2])
+    fill({"N": list(range(1, 60)), "alpha": [1.0, 0.5]}, seeds=70)
+    plain = xr.open_zarr(tmp_path / "cube.zarr").regret.rename(width="N").load()
+    plain, rng = plain.sortby(["N", "alpha", "seed"]), np.random.default_rng(0)
+    lazy = xr.open_dataset(tmp_path / "cube.zarr", engine="rfcube", cache=False).regret
+    for _ in range(100):
+        picks = {}
+        for dim, size in plain.sizes.items():
+            kinds = rng.integers(size), rng.integers(size, size=2), slice(None, None, -3), slice(0)
+            picks[dim] = kinds[rng.choice(4, p=[0.3, 0.45, 0.22, 0.03])]
+        np.testing.assert_array_equal(lazy.isel(picks).values, plain.isel(picks).values)
+
+
+def test_a_cluster_does_not_answer_from_an_earlier_opening(fill, client):
+    kept = client.persist(fill({"N": 4, "seed": 0}, {"N": 8, "seed": 1}).regret)
+    assert client.compute(kept.count()).result() == 2
+    assert client.compute(fill({"N": [4, 8]}).regret.count()).result() == 4
+
+
 def test_plain_xarray_reads_the_store(store, cube):
     program = (
         "import sys, xarray\nsys.modules['rfcube'] = None\n"

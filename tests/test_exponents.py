@@ -45,6 +45,19 @@ def test_the_fit_is_scipy_s():
         )
 
 
+@pytest.mark.parametrize("method", ["log", "least_squares"])
+@pytest.mark.parametrize("offset", [False, True])
+def test_the_interval_is_that_of_refitting_without_each_seed(method, offset):
+    N, noise = np.geomspace(8, 512, 9), np.random.default_rng(0).normal(0, 0.01, (6, 9))
+    values = (2 * N**-0.6 + 0.05 * offset) * np.exp(noise.cumsum(axis=1))
+    values = xr.DataArray(values, {"seed": range(6), "N": N})
+    fit = rfcube.fit_exponent(values, offset=offset, method=method)
+    others = xr.concat([values.drop_sel(seed=k).mean("seed") for k in range(6)], "without")
+    refits = rfcube.fit_exponent(others, offset=offset, method=method).exponent
+    margin = 2.570582 * np.sqrt(5 * refits.var())  # Student's t with 5 degrees of freedom
+    assert_allclose(fit.exponent_high - fit.exponent, margin, rtol=0.02)
+
+
 def test_nist_danwood_to_seven_digits(real_data):
     lines = (real_data / "nist-danwood.dat").read_text().splitlines()
     b1, b2 = (float(line.split()[4]) for line in lines[40:42])

@@ -12,6 +12,7 @@ from studies import TEXT, study
 
 import rfcube
 from rfcube import RfcubeError
+from rfcube.cube.opening import is_as_opened
 from rfcube.views.explorer import Explorer
 from rfcube.views.source import Source
 
@@ -149,6 +150,11 @@ def test_widgets_offer_only_labels_with_data_and_follow_a_filling_cube(fill):
     explorer.follow()
     assert explorer.labels["n"].values == [1500, 2000]
     assert layers(explorer.canvas.figure, hv.Scatter)["measured"]["N"].tolist() == [4, 9, 16]
+
+
+def test_only_an_untouched_cube_is_followed(cube):
+    changed = cube.sel(n=[3000]), cube.rf.with_law("mine", lambda N: 1 / N), cube.compute()
+    assert [is_as_opened(x) for x in (cube, *changed)] == [True, False, False, False]
 
 
 def test_the_explorer_reads_only_the_slice_on_screen(fill, tmp_path):

@@ -1,37 +1,86 @@
 """A stored cube as a lazy xarray Dataset."""
 
+import math
 import os
+import uuid
+from typing import Any
 
+import numpy as np
 import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
 
 from rfcube.cube import accessor  # noqa: F401 (registers `.rf`)
 from rfcube.cube.damage import find_damage
-from rfcube.cube.schema import stored_name
+from rfcube.cube.schema import DIMS, STATUS, stored_name
 from rfcube.cube.store import Store
 from rfcube.errors import RfcubeError
+
+_TASK_CELLS = 2**20
+
+
+class _SortedArray(BackendArray):
+    """A stored array with its labels in order. It reads by slices, which Zarr does fastest."""
+
+    def __init__(self, array: Any, orders: list[np.ndarray]) -> None:
+        self._array, self._orders = array, orders
+        self.shape, self.dtype = tuple(map(len, orders)), array.dtype
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        wanted = [order[index] for order, index in zip(self._orders, key, strict=True)]
+        if any(at.size == 0 for at in wanted):
+            return np.empty([at.size for at in wanted if at.ndim], self.dtype)
+        reads, picks = [], []
+        for at, chunk in zip(wanted, self._array.chunks, strict=True):
+            low, high = int(at.min()), int(at.max())
+            skips_chunks = len(np.unique(at // chunk)) <= high // chunk - low // chunk
+            reads.append(at if skips_chunks else slice(low, high + 1))
+            picks.append(np.arange(at.size) if skips_chunks else at - low)
+        values = (
+            self._array[*reads]
+            if all(type(x) is slice for x in reads)
+            else self._array.oindex[*reads]
+        )
+        for axis, pick in reversed(list(enumerate(picks))):
+            if not np.array_equal(pick, np.arange(values.shape[axis])):
+                values = values.take(pick, axis)
+        return np.asarray(values)
+
+
+def _task_shape(store: Store) -> dict[str, int]:
+    """The stored chunks; or where most of them exist, several to a task, which is quicker."""
+    status = store.arrays[STATUS]
+    shape, sizes = (dict(zip(DIMS, x, strict=True)) for x in (status.chunks, status.shape))
+    if 2 * len(store.files.names(STATUS)) >= status.nchunks:
+        for dim in reversed(DIMS[1:]):
+            cells = math.prod(min(shape[other], sizes[other]) for other in DIMS if other != dim)
+            shape[dim] *= max(1, math.ceil(_TASK_CELLS // max(cells, 1) / shape[dim]))
+    return shape
 
 
 def open_unchunked(store: str | os.PathLike[str]) -> xr.Dataset:
     """The cube with sorted axes, on xarray's own lazy arrays."""
-    found = Store(store)
+    found, axes, orders = Store(store), {}, {}
     # The labels come from the commit, and stand in for the axes' own chunks.
-    axes = [stored_name(dim) for dim in found.labels]
-    cube = xr.open_zarr(
-        found.files.store, chunks=None, consolidated=True, zarr_format=3, drop_variables=axes
-    ).rename_dims(width="N")
-    cube = cube.isel({dim: slice(len(labels)) for dim, labels in found.labels.items()})
     for dim, labels in found.labels.items():
-        axis = found.arrays[stored_name(dim)]
+        axis, orders[dim] = found.arrays[stored_name(dim)], labels.argsort()
         values = labels.to_numpy(object if dim == "dataset" else axis.dtype)
-        cube.coords[dim] = dim, values, axis.attrs.asdict()
-    # Sorting before Dask is involved costs only the indexes.
-    unsorted = {dim: x for dim, x in found.labels.items() if not x.is_monotonic_increasing}
-    cube = cube.isel({dim: labels.argsort() for dim, labels in unsorted.items()})
-    cube.attrs = {key: value for key, value in found.attrs.items() if key != "labels"}
-    for variable in cube.variables.values():
-        # Only the chunk sizes are kept: the rest would get in the way of saving a selection.
-        chunks = dict(zip(variable.dims, variable.encoding.get("chunks", ()), strict=False))
-        variable.encoding = {"preferred_chunks": chunks}
+        axes[dim] = dim, values[orders[dim]], axis.attrs.asdict()
+    shape, variables = _task_shape(found), {}
+    for name in sorted(found.arrays.keys() - map(stored_name, axes)):
+        if "/" not in name:
+            array, dims = found.arrays[name], found.dims(name)
+            lazy = indexing.LazilyIndexedArray(_SortedArray(array, [orders[dim] for dim in dims]))
+            chunks = {
+                dim: shape.get(dim, size) for dim, size in zip(dims, array.chunks, strict=True)
+            }
+            variables[name] = dims, lazy, array.attrs.asdict(), {"preferred_chunks": chunks}
+    attrs = {key: value for key, value in found.attrs.items() if key != "labels"}
+    cube = xr.Dataset(variables, axes, attrs)
     cube.encoding["source"] = found.location
     return cube
 
@@ -42,8 +91,22 @@ def open_cube(store: str | os.PathLike[str]) -> xr.Dataset:
     Cells that were never computed are NaN. `cube.rf` has the selections that know about them.
     """
     cube = open_unchunked(store)
-    chunks = [variable.encoding["preferred_chunks"] for variable in cube.data_vars.values()]
-    return cube.chunk({dim: size for sizes in chunks for dim, size in sizes.items()})
+    shapes = [cube.variables[name].encoding["preferred_chunks"] for name in cube.data_vars]
+    chunks = {dim: size for shape in shapes for dim, size in shape.items()}
+    # New task names, or a cluster could answer from what it kept of the cube before it filled.
+    cube = cube.chunk(chunks, token=uuid.uuid4().hex)
+    cube.encoding["tasks"] = _task_names(cube)
+    return cube
+
+
+def _task_names(cube: xr.Dataset) -> list[str]:
+    return [cube.variables[name].data.name for name in cube if cube.variables[name].chunks]
+
+
+def is_as_opened(cube: xr.Dataset) -> bool:
+    """Whether a Dataset is a whole stored cube, with nothing selected, added or changed."""
+    tasks = _task_names(cube)
+    return tasks == cube.encoding.get("tasks") and len(tasks) == len(cube)
 
 
 def open_sound(store: str | os.PathLike[str]) -> xr.Dataset:

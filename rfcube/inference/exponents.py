@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from rfcube.errors import one_of, real_number
-from rfcube.inference.optimiser import minimise
+from rfcube.inference.optimiser import minimise, newton_step
 from rfcube.inference.seeds import as_array, axis_of, for_each_slice, jackknife_margin, seed_means
 
 _TITLES = {
@@ -66,6 +66,15 @@ def _solve(
     return np.where(usable.sum(axis=1, keepdims=True) >= start.shape[1], best, np.nan), sums
 
 
+def _sensitivity(best: np.ndarray, t: np.ndarray, usable: np.ndarray, logs: bool) -> np.ndarray:
+    """How the fitted rate moves with each point, so that leaving out a seed needs no refit."""
+    with np.errstate(all="ignore"):  # slices with no fit
+        fitted, slopes = _curve(best, t)
+        slopes = slopes if logs else slopes * np.exp(fitted)[:, None]
+    rate = np.broadcast_to([1.0, -1.0] if best.shape[1] == 2 else [0, 0, 1.0], best.shape)
+    return np.einsum("ik,ikp->ip", newton_step(slopes, usable, -rate, 1e-13), slopes) * usable
+
+
 def _fit(
     values: np.ndarray, x: np.ndarray, offset: bool, logs: bool, confidence: float
 ) -> list[np.ndarray]:
@@ -80,11 +89,11 @@ def _fit(
     best, sums = _solve(np.zeros((len(t), 2)), t, means, True, 1e-6)
     if offset:
         best = np.column_stack([best, _rate(best)])
-    best, sums = _solve(best, t, means, logs, 1e-18)
-    slices, seeds = np.nonzero(used & (used.sum(axis=1, keepdims=True) > 1))
-    left_out = np.where(usable[slices], without[slices, seeds], np.nan)
-    replicates = np.full(used.shape, np.nan)
-    replicates[slices, seeds] = _rate(_solve(best[slices], t[slices], left_out, logs, 1e-2)[0])
+    best, sums = _solve(best, t, means, logs, 1e-11)
+    with np.errstate(all="ignore"):
+        changes = np.log(without / means[:, None]) if logs else without - means[:, None]
+    changes[~np.isfinite(changes)] = 0
+    replicates = np.einsum("isp,ip->is", changes, _sensitivity(best, t, usable, logs))
     margin = jackknife_margin(replicates / span, used, confidence)
     rate, (first, last) = _rate(best), np.exp(best[:, :2].T)
     exponent, points = rate / span[:, 0], usable.sum(axis=1)
@@ -135,7 +144,7 @@ def fit_exponent(
     method : {"log", "least_squares"}
         Whether the squared residuals are those of log y or of y.
     confidence : float
-        Of the interval, which is a jackknife over whole seeds. One seed gives none.
+        Of the interval, which is a linearised jackknife over whole seeds. One seed gives none.
 
     Returns
     -------

@@ -39,7 +39,8 @@ def seed_summary(
     groups = cells.groupby(keys)
     means, seeds = groups[[y, *lines]].mean(), groups.size()
     margin = (groups[y].sem() * t_multiple(seeds.to_numpy(), 0.95)).fillna(0)
-    return means.assign(low=means[y] - margin, high=means[y] + margin, seeds=seeds).reset_index()
+    low = (means[y] - margin).clip(lower=0 if cells[y].min() >= 0 else None)
+    return means.assign(low=low, high=means[y] + margin, seeds=seeds).reset_index()
 
 
 def _broken_line(means: pd.DataFrame, by: list[str], x: str, column: str, log: bool) -> np.ndarray:
@@ -48,6 +49,31 @@ def _broken_line(means: pd.DataFrame, by: list[str], x: str, column: str, log: b
     line[log & ~(line[:, 1] > 0), 1] = np.nan
     starts: Any = np.flatnonzero(np.diff(means.groupby(by).ngroup())) + 1 if by else []
     return np.insert(line, starts, np.nan, axis=0)
+
+
+def _lines(
+    means: pd.DataFrame,
+    drawn: pd.DataFrame,
+    by: list[str],
+    axes: list[Any],
+    lines: Mapping[str, str],
+    log: bool,
+) -> list[Any]:
+    """Where each curve has several lines they take its colour, and the legend shows the dashes."""
+    keys = [key for key, _ in drawn.groupby(by)] if by else []
+    coloured = len(lines) > 1 and 1 < len(keys) <= len(style.COLOURS)
+    parts, layers = dict(iter(means.groupby(by))) if coloured else {}, []
+    for index, (column, label) in enumerate(lines.items()):
+        path = _broken_line(means, by, axes[0].name, column, log)
+        if not np.isfinite(path[:, 1]).any():
+            continue
+        layers.append(
+            style.line(hv.Curve(path[:1] if coloured else path, *axes, label=label), index)
+        )
+        for key, colour in zip(keys * coloured, style.COLOURS, strict=False):
+            own = _broken_line(parts[key], [], axes[0].name, column, log)
+            layers.append(style.line(hv.Curve(own, *axes), index, colour))
+    return layers
 
 
 def _markers(means: pd.DataFrame, by: list[str], axes: list[Any]) -> list[Any]:
@@ -106,10 +132,7 @@ def curves(
     reach = drawn[[y, "high", *lines, *([] if logy else ["low"])]].to_numpy(float)
     # On a log scale, a line that plunges to 0 must not squash the measurements.
     ylim = style.limits(reach[reach > drawn[y].min() / 10] if logy else reach, logy)
-    layers = []
-    for index, (column, label) in enumerate(lines.items()):
-        if np.isfinite((path := _broken_line(means, by, x, column, logy))[:, 1]).any():
-            layers.append(style.line(hv.Curve(path, axes[0], axes[1], label=label), index))
+    layers = _lines(means, drawn, by, axes, lines, logy)
     if drawn["seeds"].max() > 1:
         ends = drawn[x], drawn["low"].clip(lower=ylim[0]), drawn[x], drawn["high"]
         bars = hv.Segments(ends, [*axes, f"{x} again", "high"])

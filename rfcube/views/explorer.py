@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import panel as pn
 import xarray as xr
-from dask.base import tokenize
 
 from rfcube.cube.export import csv_bytes
-from rfcube.cube.opening import open_cube, open_sound
+from rfcube.cube.opening import is_as_opened, open_sound
 from rfcube.cube.schema import DIMS
 from rfcube.errors import RfcubeError
 from rfcube.inference.exponents import fit_exponent
@@ -206,12 +205,7 @@ def _page(source: Source) -> Any:
 
 def in_notebook(cube: xr.Dataset) -> Any:
     pn.extension()
-    stored = "source" in cube.encoding and cube["regret"].chunks is not None
-    return _page(
-        Source(
-            cube, follow=stored and tokenize(cube) == tokenize(open_cube(cube.encoding["source"]))
-        )
-    )
+    return _page(Source(cube, follow=is_as_opened(cube)))
 
 
 def serve(store: str | os.PathLike[str], port: int, browser: bool) -> None:

@@ -64,11 +64,11 @@ def styled(element: Any, screen: dict[str, Any], paper: dict[str, Any], **both: 
     return element.opts(**both, **paper, backend="matplotlib")
 
 
-def line(element: Any, index: int) -> Any:
+def line(element: Any, index: int, colour: str = INK) -> Any:
     dashes = DASHES[index % len(DASHES)]
     screen = {"line_dash": [round(1.4 * x) for x in dashes], "line_width": 1.4, "tools": ["hover"]}
     paper = {"linestyle": (0, dashes) if dashes else "-", "linewidth": 1.0}
-    return styled(element, screen, paper, color=INK)
+    return styled(element, screen, paper, color=colour)
 
 
 def points(element: Any, index: int) -> Any:
