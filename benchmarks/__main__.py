@@ -1,0 +1,9 @@
+"""Every CPU benchmark in turn: `python benchmarks`, with --quick for tiny sizes."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+for name in ("fit", "corpus", "inference", "measures", "sweep", "large_cube"):
+    print(f"\n{name}.py", flush=True)
+    subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]], check=True)
