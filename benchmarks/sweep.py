@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import sys
 import tempfile
 import time
@@ -98,8 +99,6 @@ ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 if __name__ == "__main__" and sys.argv[1:2] == ["xyzpy"]:
     xyzpy_sweep(*json.loads(sys.argv[2]))
 elif __name__ == "__main__":
-    import os
-
     quick = options(__doc__).quick
     os.environ["WIKITEXT_2_TRAIN"] = str(data_file("wikitext-2/wiki.train.tokens"))
     with tempfile.TemporaryDirectory() as scratch:

@@ -148,6 +148,8 @@ def local_client(slots: int, processes: bool) -> Iterator[Client]:
         stack.enter_context(script_not_rerun())
         settings = {
             "distributed.worker.profile.enabled": False,
+            "distributed.admin.tick.interval": "500ms",  # its watchdogs share the fits' cores
+            "distributed.admin.system-monitor.interval": "2s",
             "distributed.scheduler.worker-ttl": None,  # the nanny notices a death at once
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,  # slows each draw
         }
