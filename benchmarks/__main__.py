@@ -6,4 +6,6 @@ from pathlib import Path
 
 for name in ("fit", "corpus", "inference", "measures", "sweep", "large_cube"):
     print(f"\n{name}.py", flush=True)
-    subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]], check=True)
+    subprocess.run(
+        [sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]], check=True
+    )

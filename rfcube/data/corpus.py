@@ -145,14 +145,16 @@ class Corpus:
         """
         size = min(d or self.types, self.types)
         counts = self.pairs if size == self.types and not self.ngrams else self.counts(size)
+        distinct, collision = counts.nnz, Contexts.of(counts).collision
+        del counts  # it may be large
         observed, zipf = self.frequencies / self.tokens, zipf_probabilities(self.types, self.alpha)
         return {
             "tokens": self.tokens,
             "types": self.types,
             "d": size,
-            "distinct_pairs": counts.nnz,
+            "distinct_pairs": distinct,
             "alpha": self.alpha,
-            "collision": Contexts.of(counts).collision,
+            "collision": collision,
             "zipf_distance": float(np.abs(np.cumsum(observed - zipf)).max()),
             "zipf_bits": float(rel_entr(observed, zipf).sum() / np.log(2)),
             "null_records": self.null_records,

@@ -24,7 +24,8 @@ from rfcube.processes import process_pool
 PIECE_BYTES = 2**24
 TRAINED = "tokenizer.json"  # in the corpus's folder of the cache
 _WORTH_PROCESSES = 2**27  # below this, threads finish before processes have started
-_MOST_COPIES = 8  # tasks that each hold a vocabulary or a matrix, or that unpack the same stream
+_MOST_PARTS = 16  # of the vocabulary
+_MOST_COPIES = 8  # tasks that each hold a matrix, or that unpack the same stream
 
 Compute = Callable[[Iterable[Callable[[], Any]]], list[Any]]
 
@@ -101,7 +102,7 @@ def _closed(runs: list[Path], facts: list[dict[str, Any]], name: str) -> list[Pa
     eos, ends = facts[0]["eos"], [word for fact in facts for word in fact["ends"]]
     if eos not in (ends[0], ends[-1]):
         runs.append(runs[0].with_name("end.run"))
-        save_run(runs[-1], Tokens(pa.array([eos]), np.zeros(1, np.int32)), {})
+        save_run(runs[-1], Tokens(pa.array([eos]), np.zeros(1, np.int32)), {}, facts[0]["parts"])
     return runs
 
 
@@ -122,27 +123,28 @@ def count(
         raise RfcubeError(f"{name}: the corpus is empty")
     if isinstance(tokenizer, UntrainedBpe):
         tokenizer = _trained(tokenizer, pieces, settings, folder)
+    stored = sum(path.stat().st_size for path in files)
+    parts = min(stored // PIECE_BYTES + 1, _MOST_PARTS)
     # Runs are larger than pieces, so that a piece of plain text makes one.
-    spill = Spill(folder / "runs", settings, tokenizer, 2 * PIECE_BYTES)
+    spill = Spill(folder / "runs", settings, tokenizer, 2 * PIECE_BYTES, parts)
     spill.folder.mkdir(exist_ok=True)
-    with _computing(workers, sum(path.stat().st_size for path in files), progress) as compute:
+    with _computing(workers, stored, progress) as compute:
         runs = _spill_all(spill, pieces, workers, compute, passed_over)
         facts = [storage.load(run, "facts")[0] for run in runs]
         runs = _closed(runs, facts, name)
+        rankings = compute(partial(vocabulary.count_words, runs, k, max_d) for k in range(parts))
+        words, frequencies = vocabulary.ranked(rankings, max_d)
+        if len(frequencies) == 1:
+            raise RfcubeError(f"{name}: the corpus is empty, but for blank records")
+        if isinstance(tokenizer, Whitespace):
+            vocabulary.refuse_unspaced(rankings, name)
+        size = min(len(words) + 1, len(frequencies))
+        most = max(frequencies[0], frequencies[len(words) :].sum())  # that one pair could count
+        kind = np.uint32 if most < 2**32 else np.int64
         step = math.ceil(len(runs) / min(workers, _MOST_COPIES))
         shares = [runs[start : start + step] for start in range(0, len(runs), step)]
-        words, counts = vocabulary.total(
-            compute(partial(vocabulary.count_words, s) for s in shares)
-        )
-        if len(words) == 1:
-            raise RfcubeError(f"{name}: the corpus is empty, but for blank records")
-        if isinstance(tokenizer, Whitespace) and not pa.types.is_integer(words.type):
-            vocabulary.refuse_unspaced(words, counts, name)
-        words, frequencies = vocabulary.ranked(words, counts, min(len(words), max_d or len(words)))
-        size = min(len(words) + 1, len(frequencies))
-        matrix, digest = pairs.join(
-            compute(partial(pairs.count_pairs, s, words, size) for s in shares)
-        )
+        tallies = compute(partial(pairs.count_pairs, s, words, size, kind) for s in shares)
+    matrix, digest = pairs.join(tallies)  # once the workers have gone, with their memory
     nulls = sum(fact["nulls"] for fact in facts)
     ngrams = None
     if context > 1:

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from rfcube.data.counting import storage
-from rfcube.data.counting.vocabulary import positions
+from rfcube.data.counting.runs import bytes_of, words_of
 from rfcube.splitmix import mix, splitmix
 
-_SORTED_AT_ONCE = 2**24
+_SORTED_AT_ONCE = 2**23
 
 
 class Tally(NamedTuple):
@@ -26,12 +27,10 @@ class Tally(NamedTuple):
 def word_hashes(words: pa.Array) -> np.ndarray:
     if pa.types.is_integer(words.type):
         return splitmix(words.to_numpy().astype(np.uint64), np.zeros(1, np.uint64))
-    offsets = np.frombuffer(words.buffers()[1], np.int64, len(words) + 1, 8 * words.offset)
-    data = np.frombuffer(words.buffers()[2], np.uint8)[offsets[0] : offsets[-1]]
-    starts = offsets[:-1] - offsets[0]
-    places = np.arange(1, len(data) + 1) - np.repeat(starts, np.diff(offsets))
+    data, offsets = bytes_of(words)
+    places = np.arange(1, len(data) + 1) - np.repeat(offsets[:-1], np.diff(offsets))
     sums = np.append(np.uint64(0), mix((places << 8 | data).view(np.uint64)).cumsum())
-    return mix(np.diff(sums[offsets - offsets[0]]))
+    return mix(np.diff(sums[offsets]))
 
 
 def pair_digest(first: np.ndarray, second: np.ndarray) -> int:
@@ -39,13 +38,13 @@ def pair_digest(first: np.ndarray, second: np.ndarray) -> int:
     return int(np.einsum("i,i", first >> np.uint64(17), second))
 
 
-def count_matrix(keys: np.ndarray, size: int) -> sparse.csr_array:
+def count_matrix(keys: np.ndarray, size: int, kind: Any) -> sparse.csr_array:
     """The counts of pairs given as row × size + column. Sorts `keys`."""
     keys.sort()
     starts = np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
-    rows, columns = np.divmod(keys[starts], size)
-    pointers = np.append(0, np.bincount(rows.astype(np.intp), minlength=size).cumsum())
-    entries = np.diff(starts, append=len(keys)), columns.astype(np.int32), pointers.astype(np.int32)
+    counts, keys = np.diff(starts, append=len(keys)).astype(kind), keys[starts]
+    pointers = np.append(np.searchsorted(keys, np.arange(size, dtype=keys.dtype) * size), len(keys))
+    entries = counts, (keys % size).astype(np.int32), pointers.astype(np.int32)
     return sparse.csr_array(entries, (size, size))
 
 
@@ -53,15 +52,16 @@ def ranked_runs(runs: list[Path], top: pa.Array) -> Iterator[tuple[Path, pa.Arra
     """Each run's words with their ranks, looked up in bunches that repay hashing `top`."""
     bunch: dict[Path, pa.Array] = {}
     for run in runs:
-        bunch[run] = storage.load(run, "words")[0]
-        if run == runs[-1] or sum(map(len, bunch.values())) >= 2 * len(top):
-            _, (_, *places) = positions([top, *bunch.values()])
-            for (path, words), place in zip(bunch.items(), places, strict=True):
-                yield path, words, np.minimum(place, len(top))
+        bunch[run] = words_of(run)
+        lengths = list(map(len, bunch.values()))
+        if run == runs[-1] or sum(lengths) >= 2 * len(top):
+            ranks = pc.index_in(pa.chunked_array(bunch.values()), top).fill_null(len(top))
+            places = np.split(ranks.to_numpy(), np.cumsum(lengths[:-1], dtype=int))
+            yield from zip(bunch, bunch.values(), places, strict=True)
             bunch = {}
 
 
-def count_pairs(runs: list[Path], top: pa.Array, size: int) -> Tally:
+def count_pairs(runs: list[Path], top: pa.Array, size: int, kind: Any) -> Tally:
     """Ranks from len(top) on share one class; `size` is one more than len(top) if there are any."""
     key_type = np.uint32 if size <= 2**16 else np.uint64
     sums: list[sparse.csr_array] = []
@@ -76,7 +76,7 @@ def count_pairs(runs: list[Path], top: pa.Array, size: int) -> Tally:
             keys.append(stream[:-1] * key_type(size) + stream[1:])
             digest += pair_digest(hashed[:-1], hashed[1:])
         if run == runs[-1] or sum(map(len, keys)) >= _SORTED_AT_ONCE:
-            sums.append(count_matrix(np.concatenate(keys), size))
+            sums.append(count_matrix(np.concatenate(keys), size, kind))
             keys = []
             # Matrices of like size are added, so that each entry is copied only a few times.
             while len(sums) > 1 and (run == runs[-1] or 2 * sums[-1].nnz >= sums[-2].nnz):
@@ -90,7 +90,8 @@ def join(tallies: list[Tally]) -> tuple[sparse.csr_array, str]:
     ends = np.concatenate([tally.ends for tally in tallies])
     before = np.roll(ends, 1, axis=0)
     digest = sum(tally.digest for tally in tallies) + pair_digest(before[:, 3], ends[:, 2])
-    pairs = count_matrix(before[:, 1] * np.uint64(size) + ends[:, 0], size)
+    pairs = count_matrix(before[:, 1] * np.uint64(size) + ends[:, 0], size, tallies[0].pairs.dtype)
     while tallies:
         pairs = pairs + tallies.pop().pairs
+    pairs.data = pairs.data.astype(np.int64, copy=False)
     return pairs, f"{digest % 2**64:016x}"

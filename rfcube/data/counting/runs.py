@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from rfcube.data.counting import storage
 from rfcube.data.files.containers import leaves
@@ -32,12 +33,47 @@ def batches_of(piece: list[Part], settings: Settings, passed_over: list[str]) ->
             yield from leaves(stream, part.name, passed_over, read, sniff=not part.skip)
 
 
-def save_run(path: Path, tokens: Tokens, facts: dict[str, Any]) -> None:
-    counts = np.bincount(tokens.ids, minlength=len(tokens.words))
-    ids = tokens.ids.astype(np.uint16 if len(counts) <= 2**16 else np.uint32)
-    ends = tokens.words.take(ids[[0, -1]]).to_pylist() if len(ids) else []
-    facts = {**facts, "ends": ends}
-    storage.save(path, facts, words=tokens.words, counts=storage.narrowest(counts), ids=ids)
+def _part_of(words: pa.Array, parts: int) -> np.ndarray:
+    """A cheap hash: a word is in the same part in every run."""
+    if pa.types.is_integer(words.type):
+        return (words.to_numpy() % parts).astype(np.uint8)
+    data, offsets = bytes_of(words)
+    starts, ends = offsets[:-1], offsets[1:]
+    places = starts, (starts + ends) // 2, np.maximum(ends - 2, starts), ends - 1
+    return np.remainder(sum((2 * k + 1) * data.take(at) for k, at in enumerate(places)), parts)
+
+
+def bytes_of(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The UTF-8 of all the words, and the offsets between them."""
+    offsets = np.frombuffer(words.buffers()[1], np.int64, len(words) + 1, 8 * words.offset)
+    return np.frombuffer(words.buffers()[2], np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[
+        0
+    ]
+
+
+def save_run(path: Path, tokens: Tokens, facts: dict[str, Any], parts: int) -> None:
+    """Its words are saved in parts, so that the corpus's can be counted a part at a time."""
+    words, ids = tokens
+    ends = words.take(ids[[0, -1]]).to_pylist() if len(ids) else []
+    counts = np.bincount(ids, minlength=len(words))
+    kind, cuts = np.uint16 if len(counts) <= 2**16 else np.uint32, [0, len(words)]
+    if parts > 1 and len(ids):
+        order = np.flatnonzero(counts)
+        part = _part_of(words.take(order), parts)
+        order, renumbered = order[np.argsort(part, kind="stable")], np.zeros(len(words), kind)
+        renumbered[order] = np.arange(len(order))
+        words, counts, ids = words.take(order), counts[order], renumbered.take(ids)
+        cuts = [0, *np.bincount(part, minlength=parts).cumsum()]
+    arrays = {"ids": ids.astype(kind, copy=False)}
+    for number, (start, stop) in enumerate(itertools.pairwise(cuts)):
+        arrays[f"words.{number}"] = words[start:stop]
+        arrays[f"counts.{number}"] = storage.narrowest(counts[start:stop])
+    storage.save(path, {**facts, "ends": ends, "parts": parts}, **arrays)
+
+
+def words_of(run: Path) -> pa.Array:
+    parts = range(storage.load(run, "facts")[0]["parts"])
+    return pa.concat_arrays(storage.load(run, *(f"words.{part}" for part in parts)))
 
 
 @dataclass(frozen=True)
@@ -46,6 +82,7 @@ class Spill:
     settings: Settings
     tokenizer: Tokenizer
     run_size: int
+    parts: int  # of the vocabulary
 
     def run(self, piece: int, number: int) -> Path:
         return self.folder / f"{piece}.{number}.run"
@@ -59,7 +96,7 @@ class Spill:
         else:
             tokens = self.tokenizer(records)
         nulls = sum(batch.count(None) for batch in records if isinstance(batch, list))
-        save_run(path, tokens, {"eos": eos, "nulls": nulls})
+        save_run(path, tokens, {"eos": eos, "nulls": nulls}, self.parts)
 
     def write(self, index: int, piece: list[Part], stripe: int, stripes: int) -> dict[str, Any]:
         """Spill the runs of a piece, and say how many it has and which files it passed over.

@@ -28,14 +28,14 @@ def save(path: Path, facts: dict[str, Any], **arrays: Any) -> None:
 
 
 def load(path: Path, *names: str) -> list[Any]:
-    """The entries asked for: "facts" as saved, "words" as an Arrow array, the rest as NumPy's."""
+    """The entries asked for: "facts" as saved, "words…" as Arrow arrays, the rest as NumPy's."""
 
     def entry(name: str, data: bytes) -> Any:
         if name == "facts":
             return json.loads(data)
         options = pa.ipc.IpcReadOptions(use_threads=False)
         values = pa.ipc.open_stream(data, options=options).read_all()[name].combine_chunks()
-        return values if name == "words" else values.to_numpy()
+        return values if name.startswith("words") else values.to_numpy()
 
     try:
         with zipfile.ZipFile(path) as archive:

@@ -1,12 +1,14 @@
 """From the runs' own word counts to the ranking of the whole corpus."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rfcube.data.corpus import EOS
 from rfcube.data.counting import storage
 from rfcube.errors import RfcubeError
 
@@ -14,24 +16,26 @@ WordCounts = tuple[pa.Array, np.ndarray]
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 
-def positions(vocabularies: list[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
-    """The distinct words in order of first appearance, and where each vocabulary's are in it."""
-    encoded = pa.chunked_array(vocabularies).dictionary_encode().chunks
-    found = np.concatenate([chunk.indices.to_numpy() for chunk in encoded])
-    return encoded[0].dictionary, np.split(found, np.cumsum(list(map(len, vocabularies[:-1]))))
+class Ranking(NamedTuple):
+    """Of some of a corpus's words, or of all."""
+
+    leaders: WordCounts  # those that may be among the words kept
+    frequencies: np.ndarray  # of every word
+    text_bytes: int
+    unspaced_bytes: int
 
 
 def _add(tables: list[WordCounts]) -> WordCounts:
-    if len(tables) == 1:
+    if len(tables := [table for table in tables if len(table[0])] or tables[:1]) == 1:
         return tables[0]
-    words, places = positions([words for words, _ in tables])
-    totals = np.zeros(len(words), np.int64)
-    for place, (_, counts) in zip(places, tables, strict=True):
-        totals[place] += counts
+    encoded = pa.chunked_array([words for words, _ in tables]).dictionary_encode().chunks
+    totals = np.zeros(len(words := encoded[0].dictionary), np.int64)
+    for chunk, (_, counts) in zip(encoded, tables, strict=True):
+        totals[chunk.indices.to_numpy()] += counts
     return words, totals
 
 
-def total(tables: Iterable[WordCounts]) -> WordCounts:
+def _total(tables: Iterable[WordCounts]) -> WordCounts:
     """The sum. Tables wait until they outnumber it, so each word is hashed only a few times."""
     held: list[WordCounts] = []
     waiting = 0
@@ -42,33 +46,46 @@ def total(tables: Iterable[WordCounts]) -> WordCounts:
     return _add(held)
 
 
-def count_words(runs: list[Path]) -> WordCounts:
-    def tables() -> Iterator[WordCounts]:
-        for run in runs:
-            words, counts = storage.load(run, "words", "counts")
-            yield words.filter(counts > 0), counts[counts > 0].astype(np.int64)
-
-    return total(tables())
-
-
-def ranked(words: pa.Array, counts: np.ndarray, keep: int) -> tuple[pa.Array, np.ndarray]:
-    """The first `keep` words by falling count and then by code point, and all counts in order."""
-    frequencies = np.sort(counts)[::-1]
-    candidates = pa.table({"word": words, "count": counts}).filter(counts >= frequencies[keep - 1])
-    order = pc.sort_indices(candidates, [("count", "descending"), ("word", "ascending")])
-    return candidates["word"].take(order[:keep]).combine_chunks(), frequencies
+def _leaders(words: pa.Array, counts: np.ndarray, keep: int | None) -> WordCounts:
+    """The `keep` most frequent words, and any that tie with the last."""
+    if keep is None or keep >= len(counts):
+        return words, counts
+    ahead = counts >= np.partition(counts, -keep)[-keep]
+    return words.filter(ahead), counts[ahead]
 
 
-def refuse_unspaced(words: pa.Array, counts: np.ndarray, name: str) -> None:
-    """Where a script puts no space between words, white space cuts out whole sentences."""
+def _bytes(words: pa.Array, counts: np.ndarray) -> tuple[int, int]:
+    """Of the text, and of its long stretches of a script with no spaces."""
+    if pa.types.is_integer(words.type):
+        return 0, 0
     lengths = pc.binary_length(words).to_numpy()
     weights, long = lengths * counts, lengths >= 15
-    half = (weights.sum() - 5 * counts[lengths == 5].max(initial=0)) / 2  # of the text, less <eos>
-    if weights[long].sum() > half:
-        unspaced = pc.match_substring_regex(words.filter(long), _UNSPACED + "{5}")
-        if weights[long][unspaced.to_numpy(zero_copy_only=False)].sum() > half:
-            raise RfcubeError(
-                f"{name} is mostly in a script with no spaces between words, such as Chinese, so "
-                "the tokenizer 'whitespace' would count sentences; set `tokenizer` to "
-                "'characters', to 'bpe:SIZE' or to a Hugging Face model"
-            )
+    weights[pc.equal(words, EOS).to_numpy(zero_copy_only=False)] = 0
+    unspaced = pc.match_substring_regex(words.filter(long), _UNSPACED + "{5}")
+    return weights.sum(), weights[long][unspaced.to_numpy(zero_copy_only=False)].sum()
+
+
+def count_words(runs: list[Path], part: int, keep: int | None) -> Ranking:
+    tables = (storage.load(run, f"words.{part}", f"counts.{part}") for run in runs)
+    words, counts = _total((w.filter(c > 0), c[c > 0].astype(np.int64)) for w, c in tables)
+    return Ranking(_leaders(words, counts, keep), storage.narrowest(counts), *_bytes(words, counts))
+
+
+def ranked(parts: list[Ranking], keep: int | None) -> tuple[pa.Array, np.ndarray]:
+    """The first `keep` words by falling count and then by code point, and all counts in order."""
+    words, counts = zip(*(part.leaders for part in parts), strict=True)
+    best, totals = _leaders(pa.concat_arrays(words), np.concatenate(counts), keep)
+    table = pa.table({"word": best, "count": totals})
+    order = pc.sort_indices(table, [("count", "descending"), ("word", "ascending")])
+    frequencies = np.sort(np.concatenate([part.frequencies for part in parts]))
+    return best.take(order[:keep]), frequencies[::-1].astype(np.int64)
+
+
+def refuse_unspaced(parts: list[Ranking], name: str) -> None:
+    """Where a script puts no space between words, white space cuts out whole sentences."""
+    if sum(2 * part.unspaced_bytes - part.text_bytes for part in parts) > 0:
+        raise RfcubeError(
+            f"{name} is mostly in a script with no spaces between words, such as Chinese, so "
+            "the tokenizer 'whitespace' would count sentences; set `tokenizer` to "
+            "'characters', to 'bpe:SIZE' or to a Hugging Face model"
+        )
