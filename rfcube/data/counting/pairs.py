@@ -13,7 +13,7 @@ from rfcube.data.counting import storage
 from rfcube.data.counting.runs import bytes_of, words_of
 from rfcube.splitmix import mix, splitmix
 
-_SORTED_AT_ONCE = 2**23
+_SORTED_AT_ONCE = 2**22
 
 
 class Tally(NamedTuple):
@@ -38,14 +38,18 @@ def pair_digest(first: np.ndarray, second: np.ndarray) -> int:
     return int(np.einsum("i,i", first >> np.uint64(17), second))
 
 
-def count_matrix(keys: np.ndarray, size: int, kind: Any) -> sparse.csr_array:
-    """The counts of pairs given as row × size + column. Sorts `keys`."""
-    keys.sort()
-    starts = np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
-    counts, keys = np.diff(starts, append=len(keys)).astype(kind), keys[starts]
-    pointers = np.append(np.searchsorted(keys, np.arange(size, dtype=keys.dtype) * size), len(keys))
-    entries = counts, (keys % size).astype(np.int32), pointers.astype(np.int32)
-    return sparse.csr_array(entries, (size, size))
+def count_matrix(first: np.ndarray, second: np.ndarray, size: int, kind: Any) -> sparse.csr_array:
+    """The counts of pairs of ranks.
+
+    Each change of sparse format is a counting sort, and two put the pairs in order. NumPy's own
+    sort is a little faster on most processors, but four times slower on AMD's Zen 4.
+    """
+    one_row = first, second, np.array([0, len(first)], np.int32)
+    by_second = sparse.csr_array(one_row, (1, size)).tocsc()
+    entries = np.ones(len(first), kind), by_second.data, by_second.indptr
+    matrix = sparse.csc_array(entries, (size, size)).tocsr()
+    matrix.sum_duplicates()
+    return matrix
 
 
 def ranked_runs(runs: list[Path], top: pa.Array) -> Iterator[tuple[Path, pa.Array, np.ndarray]]:
@@ -63,21 +67,20 @@ def ranked_runs(runs: list[Path], top: pa.Array) -> Iterator[tuple[Path, pa.Arra
 
 def count_pairs(runs: list[Path], top: pa.Array, size: int, kind: Any) -> Tally:
     """Ranks from len(top) on share one class; `size` is one more than len(top) if there are any."""
-    key_type = np.uint32 if size <= 2**16 else np.uint64
     sums: list[sparse.csr_array] = []
-    keys, ends, digest = [], [], 0
+    streams, ends, digest = [], [], 0
     for run, words, ranks in ranked_runs(runs, top):
         ids, hashes = storage.load(run, "ids")[0], word_hashes(words)
-        ranks = ranks.astype(key_type)
         ends.append([*ranks[ids[[0, -1]]].tolist(), *hashes[ids[[0, -1]]].tolist()])
         for start in range(0, len(ids), 2**16):  # blocks that stay in cache
             block = ids[start : start + 2**16 + 1].astype(np.intp)
-            stream, hashed = ranks.take(block), hashes.take(block)
-            keys.append(stream[:-1] * key_type(size) + stream[1:])
-            digest += pair_digest(hashed[:-1], hashed[1:])
-        if run == runs[-1] or sum(map(len, keys)) >= _SORTED_AT_ONCE:
-            sums.append(count_matrix(np.concatenate(keys), size, kind))
-            keys = []
+            streams.append(ranks.take(block))
+            digest += pair_digest((hashed := hashes.take(block))[:-1], hashed[1:])
+        if run == runs[-1] or sum(map(len, streams)) >= _SORTED_AT_ONCE:
+            first = np.concatenate([stream[:-1] for stream in streams])
+            second = np.concatenate([stream[1:] for stream in streams])
+            streams = []
+            sums.append(count_matrix(first, second, size, kind))
             # Matrices of like size are added, so that each entry is copied only a few times.
             while len(sums) > 1 and (run == runs[-1] or 2 * sums[-1].nnz >= sums[-2].nnz):
                 sums.append(sums.pop() + sums.pop())
@@ -90,7 +93,8 @@ def join(tallies: list[Tally]) -> tuple[sparse.csr_array, str]:
     ends = np.concatenate([tally.ends for tally in tallies])
     before = np.roll(ends, 1, axis=0)
     digest = sum(tally.digest for tally in tallies) + pair_digest(before[:, 3], ends[:, 2])
-    pairs = count_matrix(before[:, 1] * np.uint64(size) + ends[:, 0], size, tallies[0].pairs.dtype)
+    first, second = before[:, 1].astype(np.int32), ends[:, 0].astype(np.int32)
+    pairs = count_matrix(first, second, size, tallies[0].pairs.dtype)
     while tallies:
         pairs = pairs + tallies.pop().pairs
     pairs.data = pairs.data.astype(np.int64, copy=False)
