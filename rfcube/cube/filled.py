@@ -1,9 +1,14 @@
 """Finding the filled cells of a Dataset without going through its empty ones."""
 
-import dask
+import uuid
+from typing import Any
+
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
 
 from rfcube.cube.schema import DIMS, STATUS, Status
 from rfcube.cube.store import Positions, Store
@@ -70,13 +75,22 @@ def _values_at(variable: xr.Variable, cells: Positions) -> np.ndarray:
     ]
     flat = np.ravel_multi_index(numbers, variable.data.numblocks)
     order = np.argsort(flat, kind="stable")
-    picks = []
-    for members in np.split(order, np.flatnonzero(np.diff(flat[order])) + 1):
+    cuts, name = np.flatnonzero(np.diff(flat[order])) + 1, f"pick-{uuid.uuid4().hex}"
+    picks: dict[Any, Task] = {}
+    for members in np.split(order, cuts):
         number = tuple(int(axis[members[0]]) for axis in numbers)
         within = tuple(at[members] - s[i] for at, s, i in zip(index, starts, number, strict=True))
-        picks.append(dask.delayed(_pick)(variable.data.blocks[number], within))
+        picks[name, len(picks)] = Task(
+            (name, len(picks)),
+            _pick,
+            TaskRef((variable.data.name, *number)),
+            DataNode(None, within),
+        )
+    # One graph: a delayed call for each chunk would go through all the empty chunks each time.
+    graph = HighLevelGraph.from_collections(name, picks, [variable.data])
+    picked = da.Array(graph, name, (np.diff([0, *cuts, count]).tolist(),), variable.dtype)
     values = np.empty(count, variable.dtype)
-    values[order] = np.concatenate(dask.compute(*picks))
+    values[order] = picked.compute()
     return values
 
 
