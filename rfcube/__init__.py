@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rfcube.model.predictor import fit, leverages
     from rfcube.model.regret import regret_curve
     from rfcube.prediction import predict
-    from rfcube.views.style import save
+    from rfcube.views.saving import save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -62,7 +62,7 @@ _HOMES = {
     "read_corpus": "data.reading",
     "regret_curve": "model.regret",
     "sample": "data.synthetic",
-    "save": "views.style",
+    "save": "views.saving",
 }
 
 

@@ -69,6 +69,7 @@ def test_predict(command, text_file):
         ("run absent.toml", "absent.toml: cannot read the study"),
         ("run study.toml --workers 0", "workers must be at least 1"),
         ("predict --d 100 --N 5", "give a corpus, or else d, n and alpha"),
+        ("report study.zarr -o study.toml", "name it .html or .htm"),
         ("info absent.zarr", "there is no cube at"),
         ("info .", "is not an rfcube cube"),
         ("export study.zarr -o out.xlsx", "name it .csv or .parquet"),

@@ -184,3 +184,12 @@ def test_counts_draws_the_sample_again(cube, fill, text_file):
     assert counts.sum() == 700
     assert_allclose(rfcube.regret_curve(counts, [4, 16], 1), text.regret.sel(seed=1).squeeze())
     assert str(text_file.parent) not in json.dumps(text.attrs)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_the_nearest_label_and_a_copy_saved_by_xarray(cube, tmp_path):
+    near = cube.rf.sel(dataset="flat", alpha=0.6, method="nearest")
+    assert near.alpha.item() == 0.5
+    near.drop_vars("dataset").compute().to_zarr(tmp_path / "copy")
+    with pytest.raises(RfcubeError, match="saved by xarray"):
+        rfcube.open_cube(tmp_path / "copy")

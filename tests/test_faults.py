@@ -84,6 +84,7 @@ def test_thirty_kills_harm_nothing(fill, tmp_path):
     xr.testing.assert_allclose(fill(*whole["sweep"], store="cube"), reference, rtol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")  # threads share the filters
 def test_a_reader_sees_right_values_while_the_cube_grows(fill, tmp_path):
     reference = fill(*growing(5)["sweep"], store="reference").load()
     early = fill(*growing(0)["sweep"])

@@ -172,3 +172,11 @@ def test_a_second_writer_is_refused(fill, tmp_path):
         pytest.raises(RfcubeError, match=f"process {os.getpid()} on .* is writing to"),
     ):
         fill(seeds=3)
+
+
+def test_a_study_and_its_cube_can_sit_in_the_corpus_s_folder(client, text_file):
+    path = text_file.with_name("study.toml")
+    for N in (4, 8):
+        path.write_text(f'datasets.t.files = "."\nsweep = {{dataset="t", d=20, n="all", N={N}}}')
+        cube = rfcube.fill(path, client=client)
+    assert cube.n.values.tolist() == [rfcube.read_corpus(text_file).tokens]

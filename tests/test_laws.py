@@ -171,3 +171,8 @@ def test_laws_broadcast_over_lazy_dataarrays(law):
 def test_bad_arguments_name_the_cause(change, message):
     with pytest.raises(RfcubeError, match=message):
         laws.zipf_law(**{"d": 100, "n": 1e4, "N": 10, "alpha": 1, "A": 0.1, **change})
+
+
+def test_the_counts_law_refuses_shares():
+    with pytest.raises(RfcubeError, match="counts, not shares"):
+        laws.counts_law([[0.25, 0.25], [0.5, 0]], 1, 0.1)

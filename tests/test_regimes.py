@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from studies import study
+from studies import TEXT, study
 
 import rfcube
 from rfcube import check_regimes
@@ -109,3 +109,19 @@ def test_on_real_text_only_the_law_by_context_agrees(wikitext_file, fill):
     rows = check_regimes(fill(sweep, seeds=8, datasets={"text": {"files": wikitext_file}}))
     assert verdicts(rows, "prediction in ['law_context', 'leverage', 'zero_regret']") == {"agrees"}
     assert verdicts(rows, "prediction == 'law_counts'") == {"disagrees"}
+
+
+def test_a_law_of_zero_does_not_agree_with_a_small_regret(fill):
+    cube = fill({"alpha": 2.0, "N": 30}, seeds=6).rf.with_law("zero", lambda N: 0 * N)
+    rows = rfcube.check_regimes(cube).query("prediction == 'law_zero'")
+    assert (rows.measured.item() < 0.01, rows.verdict.item()) == (True, "disagrees")
+
+
+def test_longer_contexts_have_no_zipf_law(fill, text_file):
+    datasets = {"text": {"files": str(text_file), "context": 2}}
+    cube = fill(TEXT | {"d": 12, "N": [2, 4, 8, 30]}, datasets=datasets)
+    assert (cube.law_zipf.count(), cube.law_averaged.count(), cube.law_context.count()) == (0, 0, 8)
+    assert "law_averaged" not in set(rfcube.check_regimes(cube).prediction)
+    row = rfcube.compare_exponents(cube.sel(N=[2, 4, 8])).iloc[0]
+    assert (row.slope > 0, np.isnan(row.law), row.seeds) == (True, True, 2)
+    assert rfcube.fit_law(cube).fitted_alpha.isnull().all()

@@ -72,10 +72,23 @@ def test_each_figure_draws_on_screen_and_on_paper(cube, name, tmp_path):
 
 
 def test_figures_compose_and_plain_hvplot_works(cube):
-    both = cube.rf.plot(**AT) * hv.HLine(0.05) + cube.rf.plot.ratio(**AT)
-    assert hv.render(both, backend="bokeh").children
+    overlaid = cube.rf.plot(**AT) * hv.HLine(0.05)
+    assert type(hv.render(overlaid, backend="bokeh").yaxis[0]).__name__ == "LogAxis"
+    assert hv.render(overlaid, backend="matplotlib").axes[0].get_yscale() == "log"
+    assert hv.render(overlaid + cube.rf.plot.ratio(**AT), backend="bokeh").children
     line = cube.regret.sel(dataset="zipf", d=60, seed=0, **AT).hvplot()
     assert line["N"].tolist() == GRID["N"]
+
+
+def test_a_saved_figure_has_the_options_set_on_it(cube, tmp_path):
+    plot = cube.rf.plot
+    first = (plot(**AT) * hv.HLine(0.05)).opts(title="First title", xlabel="Across")
+    second = plot.ratio(**AT).opts(title="Second title", backend="matplotlib")
+    third = plot.heatmap(alpha=1.5)
+    assert "3 at 0 not shown" in third.opts.get("plot").kwargs["title"]
+    rfcube.save(first + second + third.opts(ylabel="Upward"), path := tmp_path / "figure.svg")
+    for words in ("First title", "Across", "Second title", "Upward"):
+        assert words in path.read_text("utf-8")
 
 
 def test_the_rank_frequency_curve(fill, text_file):
@@ -89,6 +102,7 @@ def test_the_rank_frequency_curve(fill, text_file):
     ("draw", "message"),
     [
         (lambda plot: plot.regret(laws="contxt"), "law_context"),
+        (lambda plot: plot.regret(limits=True), "a name or a list of names"),
         (lambda plot: plot.regret(alfa=1), "unknown axis 'alfa'"),
         (lambda plot: plot.regret("width"), "cannot plot against 'width'"),
         (lambda plot: plot.heatmap("N", "n"), "select one alpha"),

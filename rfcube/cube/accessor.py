@@ -48,12 +48,14 @@ class CubeAccessor:
 
     def sel(self, indexers: Any = None, **labels: Any) -> xr.Dataset:
         """`Dataset.sel`, without the labels whose cells are then all empty."""
-        try:
-            selection = self._cube.sel(indexers, **labels)
+        labels = {**(indexers or {}), **labels}
+        options = {key: labels.pop(key) for key in ("method", "tolerance", "drop") if key in labels}
+        try:  # names have no nearest
+            named = {"dataset": labels["dataset"]} if "dataset" in labels else {}
+            sizes = {dim: at for dim, at in labels.items() if dim != "dataset"}
+            selection = self._cube.sel(named, drop=options.get("drop", False)).sel(sizes, **options)
         except KeyError as error:
-            raise KeyError(
-                f"{error.args[0]}. The cube has {self._labels(indexers or labels)}"
-            ) from None
+            raise KeyError(f"{error.args[0]}. The cube has {self._labels(labels)}") from None
         cells = filled.filled_cells(selection)
         return selection.isel({dim: np.unique(at) for dim, at in cells.items()})
 

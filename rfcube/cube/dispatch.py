@@ -19,6 +19,7 @@ from rfcube.errors import RfcubeError
 
 _TASK_SECONDS = 1.0  # a task costs Dask some milliseconds, so small fibres share one
 _SURVEY_SECONDS = 2.0
+_DIED = "its worker died each time it was tried, perhaps for lack of memory"
 
 
 class Outcome(NamedTuple):
@@ -57,6 +58,7 @@ class _Task(NamedTuple):
     jobs: list[Job]
     host: Host | None  # which it has to itself
     sent: float
+    alone: bool  # on the whole cluster
 
 
 class Dispatcher:
@@ -71,12 +73,13 @@ class Dispatcher:
         self._running: dict[Future, _Task] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self._large, self._small = (_tasks(jobs, plan.slots) for jobs in (plan.large, plan.small))
+        self._suspects: deque[_Task] = deque()
 
     def outcomes(self) -> Generator[Outcome]:
         """Run everything. An empty outcome comes every second in which nothing finishes."""
         try:
             self._submit_more()
-            while self._running or self._large or self._small:
+            while self._running or self._large or self._small or self._suspects:
                 try:
                     outcome = self._collect(self._finished.get(timeout=1))
                 except queue.Empty:
@@ -120,8 +123,13 @@ class Dispatcher:
         addresses = tuple(address for host in free for address in host.addresses if reserved)
         for _ in range(min(room, len(self._small))):
             self._submit(self._small.popleft(), None, addresses)
+        if self._suspects and not (self._running or self._large or self._small):
+            jobs, own, *_ = self._suspects.popleft()
+            self._submit(jobs, own, own.addresses[:1] if own else (), alone=True)
 
-    def _submit(self, jobs: list[Job], host: Host | None, addresses: tuple[str, ...]) -> None:
+    def _submit(
+        self, jobs: list[Job], host: Host | None, addresses: tuple[str, ...], alone: bool = False
+    ) -> None:
         future = self._client.submit(
             compute,
             tuple(map(self._with_curves, jobs)),
@@ -132,7 +140,7 @@ class Dispatcher:
             workers=list(addresses) or None,
             allow_other_workers=bool(addresses),  # should those be lost
         )
-        self._running[future] = _Task(jobs, host, time.monotonic())
+        self._running[future] = _Task(jobs, host, time.monotonic(), alone)
         future.add_done_callback(self._finished.put)
 
     def _with_curves(self, job: Job) -> Job:
@@ -152,14 +160,21 @@ class Dispatcher:
         return self._shipped.get(key, sampler)
 
     def _collect(self, future: Future) -> Outcome:
-        jobs, host, _ = self._running.pop(future)
-        seconds = _seconds(jobs)
-        self._check_connection(lost=future.cancelled())
-        answer = _cause(error) if (error := future.exception()) else future.result()
+        jobs, host, _, alone = task = self._running.pop(future)
+        seconds, killed = _seconds(jobs), False
+        try:
+            answer = future.result()
+        except Exception as error:
+            self._check_connection(lost=future.cancelled())
+            killed = isinstance(error, KilledWorker)
+            answer = _DIED if killed else describe_error(error)
         if not isinstance(answer, str):
             return Outcome(answer, [], seconds)
         if len(singles := list(batches(jobs, 0))) > 1:  # find which fibre is to blame
             (self._large if host else self._small).extendleft(singles)
+            return Outcome([], [], 0)
+        if killed and not alone:  # Dask blames every task that the dead worker held
+            self._suspects.append(task)
             return Outcome([], [], 0)
         return Outcome([], [Failure(jobs[0].block, answer)], seconds)
 
@@ -170,9 +185,3 @@ def _seconds(jobs: list[Job]) -> float:
 
 def _memory(jobs: list[Job]) -> int:
     return max(job.memory for job in jobs)
-
-
-def _cause(error: BaseException) -> str:
-    if isinstance(error, KilledWorker):
-        return "its worker died each time it was tried, perhaps for lack of memory"
-    return describe_error(error)

@@ -23,18 +23,21 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     return sink.getvalue()
 
 
-def output_path(file: str | os.PathLike[str]) -> Path:
-    if not (path := Path(file).expanduser()).parent.is_dir():
+def output_path(file: str | os.PathLike[str], *suffixes: str) -> Path:
+    """Insisting on a suffix also keeps a slip from overwriting a study or a corpus."""
+    if (path := Path(file).expanduser()).suffix.lower() not in suffixes:
+        names = f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
+        raise RfcubeError(f"cannot tell the format of {path}: name it {names}")
+    if not path.parent.is_dir():
         raise RfcubeError(f"cannot write {path}: the folder {path.parent} does not exist")
     return path
 
 
 def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> int:
     """Write a row for each filled cell, in the format that the file's name gives. Counts them."""
-    path = output_path(file)
-    if (suffix := path.suffix.lower()) not in (".csv", ".parquet"):
-        raise RfcubeError(f"cannot tell the format of {path}: name it .csv or .parquet")
+    path = output_path(file, ".csv", ".parquet")
     frame = open_sound(store).rf.table().astype({"dataset": str, "contexts_seen": "int64"})
     with replacing(path) as output:
-        output.write(csv_bytes(frame) if suffix == ".csv" else frame.to_parquet(index=False))
+        is_csv = path.suffix.lower() == ".csv"
+        output.write(csv_bytes(frame) if is_csv else frame.to_parquet(index=False))
     return len(frame)

@@ -131,7 +131,9 @@ def _compute(job: Job, sampler: Sampler, device: Device) -> Result:
     values = {name: np.array([row[name] for row, _ in fibres]) for name in fibres[0][0]}
     if job.block.measure is REGRET:  # these laws are solved once for all the seeds
         _, d, n, alpha = job.block.point
-        arguments = d, n, job.block.widths, alpha, values["collision"][:, None]
+        # Zipf's law is of d words, so it says nothing of longer contexts.
+        A = np.where(sampler.context == 1, values["collision"][:, None], np.nan)
+        arguments = d, n, job.block.widths, alpha, A
         values["law_counts"] = values["law_bias"] + values["law_variance"]
         values["law_zipf"], values["law_averaged"] = zipf_law(*arguments), averaged_law(*arguments)
     return Result(job.block, values, [curve for _, curve in fibres])

@@ -111,7 +111,9 @@ class CountedRecipe:
         if counts.nnz == 0:
             raise RfcubeError(f"with rare = 'drop', d = {d} leaves no pairs")
         held_out = self.test_corpus and self.corpus.counts_of(self.test_corpus, d, self.recipe.rare)
-        return CorpusSampler(counts, self.recipe.rare, self.recipe.embedding, held_out)
+        return CorpusSampler(
+            counts, self.recipe.rare, self.recipe.embedding, held_out, self.corpus.context
+        )
 
     def smaller(self, point: Point, contexts: int) -> tuple[CorpusSampler, Point]:
         """The same data with at most about this many contexts."""

@@ -30,6 +30,7 @@ class SampleSize(NamedTuple):
 class SyntheticSampler:
     rows: synthetic.Rows
     embedding: str
+    context = 1
 
     def draw(self, point: Point, seed: int) -> sparse.csr_array:
         return synthetic.draw(self.rows, point.d, point.n, point.alpha, seed)
@@ -56,6 +57,7 @@ class CorpusSampler:
     rare: str
     embedding: str
     test_counts: sparse.csr_array | None
+    context: int
 
     @property
     def pairs(self) -> int:

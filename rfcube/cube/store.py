@@ -46,6 +46,8 @@ class Store:
                 f"{self.location} has format {version}, but this rfcube reads format "
                 f"{schema.FORMAT_VERSION}; upgrade rfcube"
             )
+        if "labels" not in self.attrs:
+            raise RfcubeError(f"{self.location} was saved by xarray: open it with xarray.open_zarr")
         members = self.root.members(max_depth=None)
         self.arrays: dict[str, Any] = {k: x for k, x in members if isinstance(x, zarr.Array)}
         # The attributes are written first, so they may run ahead of the commit.

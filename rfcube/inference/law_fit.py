@@ -25,6 +25,7 @@ _TITLES = {
     "residual": "root mean square of the log residuals",
     "seeds": "seeds with data",
 }
+NEEDED = ["regret", "law_averaged"]  # by `exponents_of`
 _STARTS = np.array([0.25, 0.5, 0.75, 1, 1.3, 1.7, 2.2, 3, 4])
 _BOUNDS = np.array([0, 1e-9]), np.array([15, 1])
 
@@ -73,6 +74,8 @@ def _fit_slice(values: np.ndarray, d: float, n: float, N: np.ndarray, level: flo
     guess = np.array([[_STARTS[start], shares.flat[share]]])
     best = minimise(model, guess, weights[None], bounds=_BOUNDS, tolerance=1e-8, steps=40)[0]
     residuals, jacobian = model(best)
+    if np.abs(residuals).max() > 100:  # the law is 0 at a width where the regret is not
+        return [*[np.nan] * (len(_TITLES) - 1), len(values)]
 
     def shift(change: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Where the optimum goes when the log means change. The law is linear over so little."""
@@ -119,10 +122,13 @@ def fit_law(regret: Any, confidence: float = 0.95) -> xr.Dataset:
 def exponents_of(cells: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
     """`compare_exponents`, for a table of cells."""
     frames = []
+    has_law = cells.groupby("dataset")["law_averaged"].count() > 0
     for regret in slices_by_width(cells):
         columns = {dim: regret[dim].values for dim in Point._fields}
         columns["predicted"] = np.maximum(regret["alpha"].values - 1, 0)
-        through_law = fit_law(regret, confidence)
+        through_law = fit_law(
+            regret.where(has_law[regret["dataset"].values].to_numpy()[:, None, None]), confidence
+        )
         fits = {
             name: fit_exponent(regret, "N", name == "offset", confidence=confidence)
             for name in ("slope", "offset")
@@ -131,9 +137,8 @@ def exponents_of(cells: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
             for end in ("", "_low", "_high"):
                 value = fit[f"fitted_alpha{end}"] - 1 if name == "law" else fit[f"exponent{end}"]
                 columns[name + end] = value.values
-        frames.append(
-            pd.DataFrame({**columns, **{k: through_law[k].values for k in ("A", "seeds")}})
-        )
+        columns |= {"A": through_law["A"].values, "seeds": fits["slope"]["seeds"].fillna(0).values}
+        frames.append(pd.DataFrame(columns))
     table = (
         pd.concat(frames).astype({"seeds": int}) if frames else pd.DataFrame(columns=Point._fields)
     )
@@ -146,4 +151,6 @@ def compare_exponents(cube: xr.Dataset, confidence: float = 0.95) -> pd.DataFram
     `slope` is the plain log-log slope, `offset` the exponent with an offset fitted, and `law` is
     α − 1 with α from `fit_law`. Each has `_low` and `_high`. `predicted` is α − 1, or 0 for α ≤ 1.
     """
-    return exponents_of(cube[["regret"]].rf.table(), confidence)
+    if not isinstance(cube, xr.Dataset) or not set(NEEDED) <= set(cube):
+        raise RfcubeError(f"compare_exponents needs an opened cube that has {' and '.join(NEEDED)}")
+    return exponents_of(cube[NEEDED].rf.table(), confidence)

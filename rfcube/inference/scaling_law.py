@@ -177,12 +177,14 @@ def _resample(runs: _Runs, best: Any, by_seed: Any, count: int, rng: np.random.G
 
 def _doubts(runs: _Runs, best: np.ndarray, samples: np.ndarray) -> list[str]:
     """Reasons why the data cannot separate the parameters."""
-    doubts = []
+    doubts, scales, resampled = [], runs.named(best), runs.named(samples)
     for index, (size, term) in enumerate((("N", "A and alpha"), ("n", "B and beta"))):
         if len(np.unique(runs.sizes[index])) < 3:
             doubts.append(f"{size} takes fewer than three values, so {term} are not fixed")
         elif len(samples) > 1 and samples[:, 3 + index].std() > best[3 + index] / 2:
             doubts.append(f"{term} change by more than half from one resample to another")
+        elif len(samples) > 1 and resampled[term[0]].std() > 10 * scales[term[0]]:
+            doubts.append(f"{term[0]} changes more than tenfold from one resample to another")
     if not doubts and abs(np.corrcoef(runs.sizes)[0, 1]) > 0.9995:
         doubts.append("N and n grow together, so their two terms can trade places")
     strengths = np.linalg.svd(runs.model(best[None])[1][0], compute_uv=False)

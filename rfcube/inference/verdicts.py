@@ -14,6 +14,7 @@ CLAIM = ["prediction", *CELL, "detail", "measured", "predicted", "low", "high"]
 VERDICTS = ["agrees", "disagrees", "undecided", "out of range"]
 MANY_SAMPLES = "n ≫ d^α H"
 CONFIDENCE = 0.95
+_RATIOS = ["zero_regret", "fixed_point"]
 
 
 def paired(cells: pd.DataFrame, measured: Any, predicted: Any, keys: Any = CELL) -> pd.DataFrame:
@@ -42,13 +43,14 @@ def many_samples(rows: pd.DataFrame) -> np.ndarray:
 
 
 def judge(claims: Iterable[pd.DataFrame], tolerance: float) -> pd.DataFrame:
-    """Add the verdicts. The tolerance is relative, or absolute where the prediction is 0."""
+    """Add the verdicts. The tolerance is relative, but absolute for what is already a ratio."""
     extras = ["tolerance", "failed", "reason"]
     filled = [frame for frame in claims if len(frame)] or [pd.DataFrame()]
     rows = pd.concat(filled, ignore_index=True).reindex(columns=[*CLAIM, *extras])
     rows = rows.astype(dict.fromkeys(("detail", "failed", "reason"), object))
     rows = rows.fillna({"detail": "", "failed": "", "reason": "", "tolerance": tolerance})
-    room = rows["tolerance"] * rows["predicted"].abs().replace(0, 1)
+    scale = rows["predicted"].abs().mask(rows["prediction"].isin(_RATIOS), 1)
+    room = rows["tolerance"] * scale + 1e-15 * (scale == 0)  # rounding, where a law gives 0
     least, most = rows["predicted"] - room, rows["predicted"] + room
     failed = rows.pop("failed").astype(str)
     outside = (rows["low"] > most) | (rows["high"] < least)

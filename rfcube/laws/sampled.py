@@ -80,7 +80,8 @@ def counts_law(counts: Any, N: Any, A: Any = None) -> Any:
         if A is None:
             raise RfcubeError("A cannot be estimated from context counts alone: give it")
         counts = np.asarray(counts)[:, None]
-    contexts = Contexts.of(counts)
+    if (contexts := Contexts.of(counts)).totals[-1] < 1:
+        raise RfcubeError("the variance depends on n, so counts_law needs counts, not shares")
 
     def law(N: np.ndarray, A: np.ndarray) -> np.ndarray:
         laws = SampleLaws(contexts, N)

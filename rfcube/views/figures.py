@@ -1,6 +1,6 @@
 """`cube.rf.plot`: the figures of a cube, as HoloViews objects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import holoviews as hv
@@ -24,6 +24,8 @@ _LINE_LABELS = {"regret": "random embedding", "law_bias": "law", "law_variance":
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
+    if not isinstance(names, Iterable):
+        raise RfcubeError(f"laws and limits take a name or a list of names, not {names!r}")
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -174,6 +176,8 @@ class Plots:
                 f"a heat map has one value a cell: select one {' and one '.join(free)}"
             )
         grid = cells.groupby([x, y])[variable].mean().unstack().dropna(how="all")
+        if hidden := (grid == 0).sum(axis=None):
+            constants += f" ({hidden} at 0 not shown)"
         if not (grid := grid.where(grid > 0)).notna().any(axis=None):
             return style.notice(f"No cell of this selection has {variable} above 0.")
         names = [list(map(style.label_text, axis)) for axis in (grid.index, grid.columns)]

@@ -20,7 +20,7 @@ from rfcube.cube.opening import open_sound
 from rfcube.cube.schema import LAWS, Point
 from rfcube.cube.summary import describe
 from rfcube.errors import RfcubeError
-from rfcube.inference.law_fit import exponents_of
+from rfcube.inference.law_fit import NEEDED, exponents_of
 from rfcube.inference.regimes import check_regimes
 from rfcube.inference.slices import largest_points
 from rfcube.inference.verdicts import tally
@@ -129,8 +129,8 @@ def _exponents(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_report(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> Path:
-    path, cube = output_path(file), open_sound(store)
-    info, cells, verdicts = describe(store), cube[["regret"]].rf.table(), check_regimes(cube)
+    path, cube = output_path(file, ".html", ".htm"), open_sound(store)
+    info, cells, verdicts = describe(store), cube[NEEDED].rf.table(), check_regimes(cube)
     figures = _figures(cube, cells)
     drawn = {
         str(i): hv.render(x, backend="bokeh") for i, (_, x) in enumerate(figures) if x is not None

@@ -1,13 +1,11 @@
 """Names, colours and options, for the screen (Bokeh) and for paper (Matplotlib)."""
 
-import os
 from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.bokeh
 import holoviews.plotting.mpl
 import hvplot.xarray  # noqa: F401 (adds `.hvplot`, and sets up a notebook to show figures)
-import matplotlib
 import numpy as np
 from bokeh.models import (
     FixedTicker,
@@ -18,9 +16,6 @@ from bokeh.models import (
     PrintfTickFormatter,
 )
 from matplotlib import ticker
-
-from rfcube.cube.export import output_path
-from rfcube.errors import RfcubeError
 
 # Okabe and Ito's palette, which the colour-blind can tell apart. Markers differ too.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]
@@ -126,38 +121,34 @@ def _finish_on_paper(plot: Any, element: Any) -> None:
     if legend := axes.get_legend():
         legend.set_frame_on(False)
         legend.set_loc("upper left")
-        legend.set_bbox_to_anchor((1.25 if len(axes.figure.axes) > 1 else 1, 1))
+        legend.set_bbox_to_anchor((1.25 if any(x.colorbar for x in axes.collections) else 1, 1))
     axes.set_aspect("auto")  # HoloViews gets the shape wrong when only one axis is logarithmic
     axes.set_box_aspect(1 / 1.4)
+
+
+PAPER = {
+    "fig_inches": 5.6,
+    "aspect": 1.4,
+    "hooks": [_finish_on_paper],
+    "fontsize": {"title": 10, "labels": 10, "legend": 8.5},
+}
 
 
 def framed(figure: Any, title: str, legend: bool = True, **both: Any) -> Any:
     """Size, title and axes for a whole figure."""
     screen: dict[str, Any] = {"frame_width": 520, "frame_height": 360, "active_tools": []}
     screen["hooks"] = [_finish_on_screen]
-    paper = {
-        "fig_inches": 5.6,
-        "aspect": 1.4,
-        "hooks": [_finish_on_paper],
-        "fontsize": {"title": 10, "labels": 10, "legend": 8.5},
-    }
+    both["title"] = title.replace("{", "{{").replace("}", "}}")
     if isinstance(figure, hv.Overlay):
+        # Overlaying it again makes a new Overlay, which takes its options from the layers.
+        size = {key: screen[key] for key in ("frame_width", "frame_height")}
+        styled(figure.get(0), size, {}, **both)
         both |= {"show_legend": legend, "legend_position": "right"}
         screen |= {"fontsize": {"title": 11, "legend": 9}}
-    return styled(figure, screen, paper, title=title.replace("{", "{{").replace("}", "}}"), **both)
+    return styled(figure, screen, PAPER, **both)
 
 
 def notice(text: str, title: str = "") -> Any:
     """A figure that says why there is nothing to draw."""
     figure = hv.Overlay([hv.Text(0.5, 0.5, text)])
     return framed(figure, title, False, xaxis=None, yaxis=None, xlim=(0, 1), ylim=(0, 1))
-
-
-def save(figure: Any, file: str | os.PathLike[str], dpi: int = 200) -> None:
-    """Write a figure as PNG, PDF or SVG, by the file's name. No browser is needed."""
-    path = output_path(file)
-    if (kind := path.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
-        raise RfcubeError(f"cannot tell the format of {path}: name it .png, .pdf or .svg")
-    with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse the default's Type 3 fonts
-        drawn = hv.render(figure, backend="matplotlib")
-        drawn.savefig(path, format=kind, dpi=dpi, bbox_inches="tight")

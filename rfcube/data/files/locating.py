@@ -9,7 +9,9 @@ from pathlib import Path, PurePosixPath
 from rfcube.data.files.hub import HUB_PREFIX, dataset_file
 from rfcube.errors import RfcubeError
 
-_DESCRIPTION = re.compile(r"(readme|licen[cs]e)(\.(md|txt|rst))?|dataset_infos?\.json", re.I)
+_DESCRIPTION = re.compile(
+    r"(readme|licen[cs]e)(\.(md|txt|rst))?|dataset_infos?\.json|.*\.toml", re.I
+)
 
 
 def is_litter(name: str) -> bool:
@@ -44,6 +46,8 @@ def _matches(pattern: Path) -> list[Path]:
 def _walk(path: Path) -> Iterable[Path]:
     if not path.is_dir():
         yield path
+        return
+    if (path / "zarr.json").exists():  # a cube that is kept beside its corpus
         return
     for child in path.iterdir():
         leads_back = child.is_symlink() and path.resolve().is_relative_to(child.resolve())
