@@ -33,8 +33,8 @@ REDRAW = """async (select, index) => {
 def grown_cube(store, seeds):
     """Filled in two runs, of which the second adds labels in the middle of three axes."""
     axes = {
-        "alpha": [0.5, 0.75, 1.0, 1.25, 1.5],
-        "d": list(range(110, 210, 10)),
+        "alpha": [0.5, 0.75, 1.0, 1.25, 1.5][: 5 if seeds > 2 else 2],
+        "d": list(range(110, 210 if seeds > 2 else 140, 10)),
         "n": [10 ** (k + 3) for k in range(10 if seeds > 2 else 2)],
     }
     for step in (2, 1):
@@ -76,7 +76,7 @@ def explorer(store):
                 page.goto(server.stdout.readline().split()[2])
                 page.wait_for_selector("canvas")
                 select, seconds = page.get_by_label("d", exact=True), []
-                for index in range(9):
+                for index in range(select.locator("option").count() - 1):
                     time.sleep(0.5)
                     seconds.append(select.evaluate(REDRAW, index))
         finally:
