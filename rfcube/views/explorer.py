@@ -93,7 +93,7 @@ class Explorer:
         own = [str(dim) for dim in cube[self.variable.value].dims if dim not in DIMS]
         _offer(self.x, ["N", "n", "d", "gamma", "alpha", *own])
         along = "N" if self.x.value == "gamma" else self.x.value
-        varied = [dim for dim in _ORDER if filled[dim].nunique() > 1] + own
+        varied = [dim for dim in _ORDER if dim in self.source.varied] + own
         _offer(self.by, [*(dim for dim in varied if dim != along), _NONE])
         self.laws.options = [x for x in map(str, cube) if x.startswith("law_")]
         self.laws.visible = self.limits.visible = self.what_if.layout.visible = (
@@ -111,12 +111,11 @@ class Explorer:
                 dim in (*_ORDER, *own) and dim not in (along, self.by.value) and not theirs
             )
             if widget.visible:
-                labels, cells = np.unique(
-                    filled[dim] if dim in filled else cube[dim], return_counts=True
-                )
+                column = filled[dim] if dim in filled else cube[dim].to_series()
+                cells = column.value_counts().sort_index().loc[lambda counts: counts > 0]
+                labels = cells.index.tolist()
                 # At first, the label with most data; of those, the largest.
-                fullest = max(zip(cells, labels.tolist(), strict=True), default=(0, None))[1]
-                _offer(widget, labels.tolist(), fullest)
+                _offer(widget, labels, max(zip(cells, labels, strict=True), default=(0, None))[1])
                 selection[dim] = widget.value
                 filled = filled[filled[dim] == widget.value] if dim in filled else filled
         return selection

@@ -39,7 +39,8 @@ class Source:
         ).drop_duplicates()
         self.filled = pd.DataFrame(
             {dim: cube[dim].values.ravel()[filled[dim].astype(int)] for dim in filled}
-        )
+        ).astype({"dataset": "category"})
+        self.varied = {dim for dim in filled if filled[dim].nunique() > 1}
 
     def refresh(self) -> bool:
         """Look at the store again, and say whether it has changed."""
