@@ -21,12 +21,15 @@ def source_store(cube: xr.Dataset) -> Store:
     return Store(cube.encoding["source"])
 
 
+def has_axes(cube: xr.Dataset) -> bool:
+    """Whether each of a cube's axes is still a dimension of its own, or one selected label."""
+    return all(dim in cube.coords and cube[dim].dims in ((), (dim,)) for dim in DIMS)
+
+
 def _stored_positions(cube: xr.Dataset, values: xr.DataArray) -> tuple[Store, Positions] | None:
     """The store and where the Dataset's labels lie in it, if it is a lazy selection from one."""
     lazy = "source" in cube.encoding and not values.variable._in_memory
-    if not lazy or not set(values.dims) <= set(DIMS) <= set(cube.coords):
-        return None
-    if any(cube[dim].dims not in ((), (dim,)) for dim in DIMS):
+    if not (lazy and set(values.dims) <= set(DIMS) and has_axes(cube)):
         return None
     store = source_store(cube)
     wanted = store.locate({dim: np.atleast_1d(cube[dim]) for dim in DIMS})

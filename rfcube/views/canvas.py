@@ -6,12 +6,14 @@ import holoviews as hv
 import panel as pn
 from bokeh.core.validation import silence, warnings
 
+from rfcube.views.style import plot_options
+
 silence(warnings.FIXED_SIZING_MODE)  # it overlooks that a figure's frame has a fixed size
 
 
 def _structure(figure: Any) -> list[Any]:
     """What a live Bokeh figure cannot change."""
-    options = figure.opts.get("plot", backend="bokeh").kwargs
+    options = plot_options(figure)
     layers = [(type(x), x.label, [dim.label for dim in x.dimensions()]) for x in figure]
     return [layers, options.get("logx"), options.get("logy"), "xlim" in options]
 

@@ -39,8 +39,8 @@ class Explorer:
     def __init__(self, source: Source) -> None:
         self.source, self._updating, self.cells = source, False, pd.DataFrame()
 
-        def select(label: str, options: Any = ()) -> Any:
-            return pn.widgets.Select(label=label, options=list(options), width=125, margin=(4, 5))
+        def select(label: str) -> Any:
+            return pn.widgets.Select(label=label, width=125, margin=(4, 5))
 
         self.variable, self.x, self.by = (
             select("Show"),
@@ -60,8 +60,8 @@ class Explorer:
             filename="view.csv",
             label="Download this view's data",
         )
-        selects = self.variable, self.x, self.by, *self.labels.values()
-        for widget in (*selects, self.laws, self.limits):
+        self._selects = self.variable, self.x, self.by, *self.labels.values()
+        for widget in (*self._selects, self.laws, self.limits):
             widget.param.watch(self.update, "value")
         for widget in (self.start, self.stop):
             widget.param.watch(self._refit, "value")
@@ -70,8 +70,7 @@ class Explorer:
         self.update()
 
     def layout(self) -> Any:
-        selects = self.variable, self.x, self.by, *self.labels.values()
-        choices = pn.FlexBox(*selects, sizing_mode="stretch_width")
+        choices = pn.FlexBox(*self._selects, sizing_mode="stretch_width")
         side = pn.Column(choices, self.laws, self.limits, self.what_if.layout, width=290)
         main = pn.Column(
             self.canvas.pane, pn.Row(self.start, self.stop), self.fit, self.code, self.download

@@ -30,11 +30,11 @@ from rfcube.views.findings import findings
 _ROWS, _CURVES, _DATASETS = 40, 6, 6
 
 
-def _few(labels: pd.Series, count: int = _CURVES) -> list[Any]:
+def _few(labels: pd.Series) -> list[Any]:
     """Some labels, spread from the first to the last."""
     distinct = np.unique(labels)
     return distinct[
-        np.unique(np.linspace(0, len(distinct) - 1, count).round().astype(int))
+        np.unique(np.linspace(0, len(distinct) - 1, _CURVES).round().astype(int))
     ].tolist()
 
 

@@ -7,21 +7,17 @@ import holoviews as hv
 import matplotlib
 
 from rfcube.cube.export import output_path
-from rfcube.views.style import PAPER
+from rfcube.views.style import PAPER, plot_options
 
 _SHARED = ("title", "xlabel", "ylabel", "xlim", "ylim", "logx", "logy", "show_legend", "show_grid")
-
-
-def _options(figure: Any, backend: str) -> dict[str, Any]:
-    return figure.opts.get("plot", backend=backend).kwargs
 
 
 def _for_paper(panel: Any) -> Any:
     """A plain `.opts` sets only Bokeh's options, so the user's changes are carried over."""
     overlaid = isinstance(panel, hv.Overlay)
-    paper = _options(panel, "matplotlib")
-    original = _options(panel.get(0), "bokeh") if overlaid else paper
-    screen = _options(panel, "bokeh")
+    paper = plot_options(panel, "matplotlib")
+    original = plot_options(panel.get(0), "bokeh") if overlaid else paper
+    screen = plot_options(panel, "bokeh")
     changed = {
         key: screen[key]
         for key in _SHARED
@@ -35,7 +31,7 @@ def save(figure: Any, file: str | os.PathLike[str], dpi: int = 200) -> None:
     path = output_path(file, ".png", ".pdf", ".svg")
     if isinstance(figure, hv.Layout):
         room = {"hspace": 0.75, "fig_inches": 6.5}  # for the legends
-        own = _options(figure, "matplotlib")
+        own = plot_options(figure, "matplotlib")
         panels = hv.Layout([_for_paper(panel) for panel in figure]).cols(figure.shape[1])
         figure = panels.opts(**room | own, backend="matplotlib")
     else:

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from rfcube.cube.damage import chunk_key
-from rfcube.cube.filled import filled_cells
+from rfcube.cube.filled import filled_cells, has_axes
 from rfcube.cube.opening import open_unchunked
 from rfcube.cube.schema import DIMS
 from rfcube.cube.store import Store
@@ -19,9 +19,7 @@ class Source:
     """A whole stored cube is followed as it fills. Any other Dataset is shown as it is."""
 
     def __init__(self, cube: xr.Dataset, follow: bool) -> None:
-        if not set(DIMS) <= set(cube.coords) or any(
-            cube[dim].dims not in ((), (dim,)) for dim in DIMS
-        ):
+        if not has_axes(cube):
             raise RfcubeError(
                 f"the explorer needs a cube that still has the axes {', '.join(DIMS)}"
             )

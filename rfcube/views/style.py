@@ -59,6 +59,10 @@ def styled(element: Any, screen: dict[str, Any], paper: dict[str, Any], **both: 
     return element.opts(**both, **paper, backend="matplotlib")
 
 
+def plot_options(figure: Any, backend: str = "bokeh") -> dict[str, Any]:
+    return dict(figure.opts.get("plot", backend=backend).kwargs)
+
+
 def line(element: Any, index: int, colour: str = INK) -> Any:
     dashes = DASHES[index % len(DASHES)]
     screen = {"line_dash": [round(1.4 * x) for x in dashes], "line_width": 1.4, "tools": ["hover"]}

@@ -39,7 +39,7 @@ class WhatIf:
             return figure
         along, law = self._points(x, width)
         line = hv.Curve((along, law), *figure.get(0).dimensions()[:2], label="by the sliders")
-        options = dict(figure.opts.get("plot", backend="bokeh").kwargs)
+        options = style.plot_options(figure)
         for axis, values in (("x", along), ("y", law)) if len(law) else ():
             low, high = options[f"{axis}lim"]
             least, most = style.limits(values, options[f"log{axis}"])
