@@ -19,7 +19,7 @@ FUNCTIONS = [
     *("where", "ascontiguousarray", "argpartition", "partition", "sort", "zeros"),
 ]
 LINALG = ["eigh", "eigvalsh", "inv", "lstsq", "qr", "svd"]
-METHODS = ["astype", "diagonal", "max", "ravel", "reshape", "sum", "take", "view"]
+METHODS = ["astype", "copy", "diagonal", "max", "ravel", "reshape", "sum", "take", "view"]
 _errors = threading.local()
 
 

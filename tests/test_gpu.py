@@ -4,6 +4,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import dask.array  # noqa: F401 (before the stand-in, which it would take for CuPy)
 import pytest
 import strict_cupy
 import xarray as xr
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose
 import rfcube
 from rfcube.cube import cluster, planning
 from rfcube.measures import all_measures, learned
+from rfcube.model import targets
 from rfcube.model.device import Gpu, gpu_problem, select_device
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -95,10 +97,11 @@ def test_a_fibre_too_large_for_the_card_runs_on_the_cpu(gpu, tmp_path, monkeypat
 
 
 def test_a_corpus_goes_to_the_card_once_for_all_seeds(gpu, text_file, tmp_path, monkeypatch):
-    gpu_problem()
-    sent, send = [], Gpu.sparse
-    monkeypatch.setattr(Gpu, "sparse", lambda self, x: sent.append(x.nnz) or send(self, x))
+    sent, block = [], targets.Block
+    monkeypatch.setattr(
+        targets, "Block", lambda words, *rest: sent.extend(words) or block(words, *rest)
+    )
     sweep = {"dataset": "text", "d": 60, "n": "all", "N": 20, "seeds": 6}
     study = {"sweep": sweep, "datasets": {"text": {"files": text_file}}}
-    cube = rfcube.fill(study, tmp_path / "cube", device="gpu")
-    assert sent == [cube.rf.counts(seed=0).nnz]
+    rfcube.fill(study, tmp_path / "cube", device="gpu")
+    assert sorted(sent) == list(range(60))

@@ -16,7 +16,7 @@ from rfcube.data import synthetic
 from rfcube.data.counting import count, longer
 from rfcube.measures import accuracy, learned
 from rfcube.model.device import Device
-from rfcube.model.targets import targets_of
+from rfcube.model.targets import target_matrix
 
 ALL = ["bias", "test_loss", "accuracy", "test_accuracy", "learned_regret", "descent_regret"]
 KS, STEPS = [1, 3, 20, 1000], [0, 1, 7, 300]
@@ -163,7 +163,7 @@ def test_the_largest_scores_of_a_long_row():
 def test_the_truncated_spectrum_even_with_repeated_values(n, alpha):
     counts = rfcube.sample(800, n, alpha)
     squares = np.linalg.svd(problem(counts, np.eye(800))[1], compute_uv=False) ** 2
-    matrix = targets_of(Contexts.of(counts), Device()).matrix
+    matrix = target_matrix(Contexts.of(counts)).T.tocsr()
     expected = np.cumsum(squares[::-1])[::-1][:121]
     assert_allclose(learned._top_of_spectrum(matrix, 120, Device()), expected, rtol=1e-6)
 

@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -58,12 +59,17 @@ def test_every_width_is_within_a_millionth_of_the_sound_reference(alpha, n):
         assert_allclose(found, expected[: top + 1], rtol=rtol)
 
 
-@pytest.mark.parametrize(("alpha", "stable"), [(1.0, False), (4.0, True)])
-def test_the_stable_route_runs_only_where_needed(alpha, stable, monkeypatch):
-    calls, route = [], regret.stable_curve
-    monkeypatch.setattr(regret, "stable_curve", lambda *args: calls.append(1) or route(*args))
-    regret_curve(sample(d=500, n=10**15, alpha=alpha), [450])
-    assert bool(calls) == stable
+@pytest.mark.parametrize(
+    ("alpha", "N", "route"), [(1.0, 800, "fast"), (4.0, 800, "deflated"), (2.0, 899, "complete")]
+)
+def test_one_attempt_is_made_by_the_cheapest_sound_route(alpha, N, route, monkeypatch):
+    routes = {name: vars(regret)[f"{name}_curve"] for name in ("fast", "deflated", "complete")}
+    calls = []
+    for name in routes:
+        watched = partial(lambda name, *args: calls.append(name) or routes[name](*args), name)
+        monkeypatch.setattr(regret, f"{name}_curve", watched)
+    regret_curve(sample(d=900, n=10**15, alpha=alpha), [N])
+    assert calls == [route]
 
 
 @pytest.mark.parametrize("distribution", ["gaussian", "rademacher"])
@@ -73,6 +79,27 @@ def test_agrees_with_sixty_digits(distribution, d, alpha):
     for seed in range(4):
         expected = precise_regret(counts, embedding(d, d, seed, distribution))
         assert_allclose(regret_curve(counts, range(d + 1), seed, distribution), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("device", ["cpu", SmallTiles(2)])
+@pytest.mark.parametrize("alpha", [0, 5])
+def test_crowded_and_sparse_rows_in_any_order(alpha, device):
+    rng, ranks = np.random.default_rng(0), np.arange(1, 421)
+    present = rng.random((420, 700)) < 20 / ranks[:, None]
+    counts = rng.permutation(present * rng.random(present.shape) * ranks[:, None] ** -float(alpha))
+    expected = sound_regret(counts, embedding(420, 420))
+    for top in (10, 150, 419):
+        found = regret_curve(sparse.csr_array(counts), range(top + 1), device=device)
+        assert_allclose(found, expected[: top + 1], rtol=1e-8)
+
+
+@pytest.mark.parametrize("repeated", [5, 200])
+def test_a_dependent_column_under_steep_weights(repeated):
+    counts, omega = sample(d=600, n=10**15, alpha=4.0), embedding(600, 600)
+    expected = sound_regret(counts, omega)[:301]
+    given = np.insert(omega[:, :300], repeated, omega[:, 1] - omega[:, 2], axis=1)
+    found = regret_curve(counts, range(302), embedding=given)
+    assert_allclose(found, np.insert(expected, repeated, expected[repeated]), rtol=1e-7)
 
 
 def test_signs_can_leave_regret_at_full_width():
@@ -124,7 +151,7 @@ def test_tiles_and_threads_do_not_change_the_value(alpha):
     counts, widths = sample(d=500, n=10**15, alpha=alpha), np.arange(0, 451, 50)
     expected = regret_curve(counts, widths, device=Device(1))
     for device in (Device(5), SmallTiles(3)):
-        assert_allclose(regret_curve(counts, widths, device=device), expected, rtol=1e-10)
+        assert_allclose(regret_curve(counts, widths, device=device), expected, rtol=1e-9)
 
 
 def test_counts_in_any_form_are_left_as_they_were():

@@ -4,14 +4,16 @@ import bisect
 import functools
 import math
 import time
+from typing import NamedTuple
 
 import numpy as np
 
 from rfcube.cube.blocks import Block
 from rfcube.cube.samplers import SampleSize
 from rfcube.measures.base import Shape
-from rfcube.model.device import Device, serial_blas
-from rfcube.model.regret import expects_stable_route
+from rfcube.model.blas import serial_blas
+from rfcube.model.device import Device
+from rfcube.model.regret import is_nearly_square, lead_columns
 
 PROCESS_BYTES = 300 * 2**20  # an idle worker, with its libraries loaded
 
@@ -34,48 +36,73 @@ def most_contexts(size: SampleSize) -> float:
     return min(size.rows, size.seen + 6 * math.sqrt(variance))
 
 
-def fibre_seconds(size: SampleSize, d: int, width: int) -> float:
-    """On one core. The constants are seconds for an entry, measured on a 2.4 GHz core."""
-    seen, pairs = size.seen, size.distinct_pairs
-    flops = 2 * seen * width**2 + width**3 / 3
-    if 0 < width < seen and size.steepness > 1:
-        tail_share = width ** (1 - size.steepness) - seen ** (1 - size.steepness)
-        flops *= 3 if expects_stable_route(tail_share, seen, width) else 1
-    drawing = 2e-7 * size.draws + 1e-7 * (d + pairs)
-    return 3e-3 + drawing + width * (1.5e-8 * seen + 5e-10 * pairs) + flops / (0.8 * core_rate())
+class Price(NamedTuple):
+    """Of one fibre."""
+
+    seconds: float  # on one core
+    serial: float  # the part of those that more cores do not shorten
+    memory: int
+
+    def wall(self, threads: int) -> float:
+        return self.serial + (self.seconds - self.serial) / threads
 
 
-def fibre_bytes(size: SampleSize, d: int, width: int, threads: int) -> int:
-    """An upper bound, which holds on the stable route too."""
+def _lead(size: SampleSize, seen: float, width: int) -> int:
+    """The columns that the fit is likely to reflect, from Zipf's tail."""
+    power = 1 - size.steepness or 1e-9
+    return lead_columns(lambda k: ((seen + 0.5) ** power - (k + 0.5) ** power) / power, seen, width)
+
+
+def _fit_flops(size: SampleSize, words: float, width: int) -> float:
+    seen, lead = size.seen, _lead(size, size.seen, width)
+    sparse = size.distinct_pairs * (80 if seen * width > 2**22 else 25)  # out of cache, or in it
+    product = min(sparse, 2 * seen * words)
+    if lead == width and is_nearly_square(seen, width):
+        return (3.2 * seen**2 + product) * seen
+    return width * ((seen + words) * (width + 10 * lead + 100) + width**2 / 3 + product)
+
+
+def _fit_floats(size: SampleSize, d: int, width: int, threads: int) -> float:
+    """An upper bound, whichever route the fit takes."""
     seen, device = most_contexts(size), Device(threads)
-    tile = min(width, device.tile(width))
-    block = max(device.least_block * width, 2 * device.chunk)
-    # Threads that reflect a panel, or solve a block of next words, each hold a few copies of it.
-    panels = min(threads, width // max(tile, 1)) * 2 * seen * tile
-    scratch = max(panels, min(threads, d / device.least_block + 3) * 5 * block)
-    matrices = seen * width + width * (width + tile) + scratch
-    return int(8 * matrices + 100 * d + 72 * max(size.distinct_pairs, size.draws))
-
-
-def price(block: Block, size: SampleSize, width: int, threads: int) -> tuple[float, int]:
-    """Seconds on one core, and bytes, for one fibre of a block if it is fitted up to `width`."""
-    d, measure = block.point.d, block.measure
-    if measure.cost is None:
-        return fibre_seconds(size, d, width), fibre_bytes(size, d, width, threads)
-    true_pairs = size.true_pairs if measure.needs else 0
-    widths = np.append(block.widths[block.widths < width], width)
-    rows, pairs = (
-        size.rows if measure.needs else most_contexts(size),
-        max(size.distinct_pairs, true_pairs),
+    panel, block = (
+        min(width, device.panel(width)),
+        max(device.least_block * width, 2 * device.chunk),
     )
-    flops, _ = measure.cost(Shape(size.seen, rows, d, pairs, widths, width))
-    _, floats = measure.cost(Shape(most_contexts(size), rows, d, pairs, widths, width))
-    seconds = fibre_seconds(size, d, 0) + 4e-7 * true_pairs + flops / (0.8 * core_rate())
-    scratch = fibre_bytes(size, d, min(width, 128), threads) + threads * 2**25
-    return seconds, int(8 * floats + 100 * true_pairs + scratch)
+    factor = width * (0.6 * width + 5 * panel) + min(seen * width / 4, 16 * threads * panel**2)
+    if is_nearly_square(size.seen - (seen - size.seen), width):
+        factor = max(factor, seen * (seen + 3 * threads * min(width, device.tile(width))))
+    elif size.steepness > 1:
+        factor += 4 * seen * _lead(size, size.seen, width)
+    # A thread that solves a block of next words holds a few copies of it.
+    return seen * width + factor + min(threads, d / device.least_block + 3) * 5 * block
+
+
+def price(block: Block, size: SampleSize, width: int, threads: int) -> Price:
+    """For one fibre of a block, if it is fitted up to `width`.
+
+    The constants are seconds or bytes for an entry, as `benchmarks/plan.py` checks them.
+    """
+    d, measure = block.point.d, block.measure
+    serial = 2e-3 + 1.3e-7 * size.draws + 1.5e-7 * d + 4e-8 * size.distinct_pairs
+    held = 100 * d + 72 * max(size.distinct_pairs, size.draws)
+    if measure.cost is None:
+        words = min(d, size.distinct_pairs)
+        flops = _fit_flops(size, words, width) + 300 * size.seen * width if width else 0
+        floats = _fit_floats(size, d, width, threads)
+    else:
+        true_pairs = size.true_pairs if measure.needs else 0
+        widths = np.append(block.widths[block.widths < width], width)
+        rows = size.rows if measure.needs else most_contexts(size)
+        pairs = max(size.distinct_pairs, true_pairs)
+        flops, _ = measure.cost(Shape(size.seen, rows, d, pairs, widths, width))
+        _, floats = measure.cost(Shape(most_contexts(size), rows, d, pairs, widths, width))
+        floats += _fit_floats(size, d, min(width, 128), threads) + threads * 2**22
+        serial, held = serial + 4e-7 * true_pairs, held + 100 * true_pairs
+    return Price(serial + flops / (0.8 * core_rate()), serial, int(8 * floats + held))
 
 
 def largest_width(block: Block, size: SampleSize, width: int, threads: int, memory: float) -> int:
     """The greatest width up to `width` that stays within `memory`; below 1 if there is none."""
     widths = range(1, width + 1)
-    return bisect.bisect(widths, memory, key=lambda N: price(block, size, N, threads)[1])
+    return bisect.bisect(widths, memory, key=lambda N: price(block, size, N, threads).memory)

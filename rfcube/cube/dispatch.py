@@ -34,10 +34,10 @@ def batches(jobs: Iterable[Job], seconds: float) -> Iterator[list[Job]]:
     for job in jobs:
         start = 0
         while start < len(job.block.seeds):
-            part = job.part(slice(start, start + max(1, int(room / job.seconds))))
+            part = job.part(slice(start, start + max(1, int(room / job.price.seconds))))
             batch.append(part)
             start, room = start + len(part.block.seeds), room - part.total_seconds
-            if room < job.seconds:
+            if room < job.price.seconds:
                 yield batch
                 batch, room = [], seconds
     if batch:
@@ -184,4 +184,4 @@ def _seconds(jobs: list[Job]) -> float:
 
 
 def _memory(jobs: list[Job]) -> int:
-    return max(job.memory for job in jobs)
+    return max(job.price.memory for job in jobs)

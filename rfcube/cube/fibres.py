@@ -11,13 +11,15 @@ from scipy import sparse
 
 from rfcube.counts import Contexts
 from rfcube.cube.blocks import Block
+from rfcube.cube.cost import Price
 from rfcube.cube.samplers import Sampler
 from rfcube.cube.schema import FINGERPRINT, Point
 from rfcube.errors import RfcubeError
 from rfcube.laws import averaged_law, zipf_law
 from rfcube.laws.sampled import SampleLaws
 from rfcube.measures.base import REGRET, Fibre
-from rfcube.model.device import Device, select_device, serial_blas
+from rfcube.model.blas import serial_blas
+from rfcube.model.device import Device, select_device
 from rfcube.model.embeddings import Embedding, RandomEmbedding
 from rfcube.model.regret import fitted_width, read_curve, whole_curve
 
@@ -31,8 +33,7 @@ class Job:
     block: Block
     fingerprints: np.ndarray  # 0 for a new fibre
     curve_widths: np.ndarray  # 0 unless its kept curve holds all these widths
-    seconds: float  # a fibre, on one core
-    memory: int
+    price: Price
     curves: Sequence[np.ndarray] = ()  # read from the cube just before the job is sent
 
     def part(self, seeds: slice) -> "Job":
@@ -45,7 +46,7 @@ class Job:
 
     @property
     def total_seconds(self) -> float:
-        return self.seconds * len(self.block.seeds)
+        return self.price.seconds * len(self.block.seeds)
 
 
 class Result(NamedTuple):

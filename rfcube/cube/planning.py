@@ -42,7 +42,7 @@ class Plan:
         self.check_against(store)
         groups = by_measure(request.blocks).values()
         jobs = [job for blocks in groups for job in self._jobs(blocks, store)]
-        jobs.sort(key=lambda job: -job.seconds)
+        jobs.sort(key=lambda job: -job.price.seconds)
         self.slots = sum(host.slots for host in hosts)
         self.core_seconds = sum(job.total_seconds for job in jobs)
         self.large = [job for job in jobs if self._is_large(job)]
@@ -72,12 +72,16 @@ class Plan:
 
     def _is_large(self, job: Job) -> bool:
         """Whether a fibre gets a machine to itself, and its GPU if there is one."""
-        if self.device == "gpu" or job.memory > min(host.slot_memory for host in self.hosts):
+        if self.device == "gpu" or job.price.memory > min(host.slot_memory for host in self.hosts):
             return True
-        if job.seconds > 0.5 and not all(host.gpu_problem for host in self.hosts):
+        if job.price.seconds > 0.5 and not all(host.gpu_problem for host in self.hosts):
             return True
-        # Alone on one core, it would hold up the end of the run.
-        return job.seconds > min(30, max(0.5, self.core_seconds / (4 * self.slots)))
+        if (seconds := job.price.seconds) < min(30, max(0.5, self.core_seconds / (4 * self.slots))):
+            return False
+        # On one core it would hold up the end of the run; but drawing a sample uses only one.
+        alike, threads = self.core_seconds / seconds, max(host.threads for host in self.hosts)
+        in_turn = alike * job.price.wall(threads) / len(self.hosts)
+        return in_turn < 1.15 * seconds * math.ceil(alike / self.slots - 0.01)
 
     def _jobs(self, blocks: list[Block], store: Store | None) -> Iterator[Job]:
         """What is missing of some blocks of one measure."""
@@ -115,15 +119,15 @@ class Plan:
             width = fitted_width(round(seen), omega, block.widths)
             width, kept = (0, kept) if width <= kept[0] else (width, np.zeros_like(kept))
         host = max(self.hosts, key=self.capacity)
-        seconds, memory = cost.price(block, size, width, host.threads)
-        if memory > (capacity := self.capacity(host)):
+        price = cost.price(block, size, width, host.threads)
+        if (memory := price.memory) > (capacity := self.capacity(host)):
             most = cost.largest_width(block, size, width, host.threads, capacity)
             cure = f"the largest N that fits is {most:,}" if most > 0 else "no N fits; lower d or n"
             raise RfcubeError(
                 f"{point}: {block.measure.name} at N = {width:,} needs {gibibytes(memory)} of "
                 f"memory, but there is room for {gibibytes(capacity)}; {cure}"
             )
-        return Job(block, marks, kept, seconds, memory)
+        return Job(block, marks, kept, price)
 
     def capacity(self, host: Host) -> float:
         """The memory that one fit can have on a host."""
@@ -134,10 +138,15 @@ class Plan:
         blocks, todo = self.request.blocks, [job.block for job in self.jobs]
         host = max(self.hosts, key=self.capacity)
         beside = min(host.slots, sum(len(job.block.seeds) for job in self.small))
-        fits = [job.memory for job in self.large] + [beside * job.memory for job in self.small]
+        fits = [job.price.memory for job in self.large] + [
+            beside * job.price.memory for job in self.small
+        ]
         processes = 1 + host.slots * self.needs_processes
         start = _START_SECONDS if self.needs_processes else 1.0
         cores = sum(host.threads for host in self.hosts)
+        large = [(job.price.wall(host.threads), len(job.block.seeds)) for job in self.large]
+        small = [(job.price.seconds, len(job.block.seeds)) for job in self.small]
+        seconds = start + _side_by_side(large, len(self.hosts)) + _side_by_side(small, cores)
         return {
             "store": self.location,
             "fibres": _count_fibres(blocks),
@@ -145,7 +154,7 @@ class Plan:
             "fibres_to_do": _count_fibres(todo),
             "cells_to_do": sum(block.cells for block in todo),
             "cores": cores,
-            "seconds": start + self.core_seconds / cores if todo else 0.0,
+            "seconds": seconds if todo else 0.0,
             "peak_bytes": max(fits) + processes * cost.PROCESS_BYTES if todo else 0,
             "measures": [measure.name for measure in self.measures],
             "notes": self.request.notes + ["Damaged chunks will be recomputed."] * self.damaged,
@@ -165,6 +174,12 @@ class Plan:
             )
             lines.append(f"Memory: at most {gibibytes(figures['peak_bytes'])} at its peak")
         return "\n".join(lines + figures["notes"])
+
+
+def _side_by_side(tasks: list[tuple[float, int]], places: int) -> float:
+    """The time that some numbers of tasks of these lengths take."""
+    longest = max((seconds for seconds, _ in tasks), default=0.0)
+    return max(longest, sum(seconds * count for seconds, count in tasks) / places)
 
 
 def _labels(blocks: Sequence[Block]) -> dict[str, list[Any]]:

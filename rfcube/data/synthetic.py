@@ -99,10 +99,15 @@ def _blocks(
         yield counts, distinct_words(rng, np.diff(counts.indptr), d)
 
 
+def _sorted(part: sparse.csr_array) -> sparse.csr_array:
+    if part.nnz > max(64 * part.shape[0], part.shape[1]):  # long rows: two counting sorts
+        return part.tocsc().tocsr()
+    part.sort_indices()
+    return part
+
+
 def _stacked(parts: list[sparse.csr_array]) -> sparse.csr_array:
-    matrix = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
-    matrix.sort_indices()
-    return matrix
+    return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
 
 
 def draw(rows: Rows, d: int, n: int, alpha: float, seed: int) -> sparse.csr_array:
@@ -110,7 +115,7 @@ def draw(rows: Rows, d: int, n: int, alpha: float, seed: int) -> sparse.csr_arra
     parts = []
     for counts, words in _blocks(rows, d, n, alpha, seed):
         entries = counts.data, words.astype(np.int32), counts.indptr.astype(np.int32)
-        parts.append(sparse.csr_array(entries, (counts.shape[0], d)))
+        parts.append(_sorted(sparse.csr_array(entries, (counts.shape[0], d))))
     return _stacked(parts)
 
 
@@ -129,7 +134,7 @@ def true_pairs(rows: Rows, d: int, n: int, alpha: float, seed: int) -> sparse.cs
         free, unnamed = ~np.isin(spare + offsets, (table + offsets)[table >= 0]), table < 0
         table[unnamed] = spare[free & (free.cumsum(axis=1) <= unnamed.sum(axis=1, keepdims=True))]
         entries = np.tile(weights, size), table.ravel(), m * np.arange(size + 1)
-        parts.append(sparse.csr_array(entries, (size, d)))
+        parts.append(_sorted(sparse.csr_array(entries, (size, d))))
     return sparse.csr_array(sparse.diags_array(zipf_probabilities(d, alpha)) @ _stacked(parts))
 
 

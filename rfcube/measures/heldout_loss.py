@@ -11,9 +11,8 @@ from rfcube.model.tiles import spans
 def _compute(fibre: Fibre, widths: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
     device, xp, (further, joint) = fibre.device, fibre.device.xp, fibre.tested()
     tested = np.flatnonzero(np.diff(joint.indptr))
-    joint = joint[tested]
-    roots = np.sqrt(joint.sum(axis=1))
-    targets = Targets(joint.multiply(1 / roots[:, None]).T.tocsr(), device)
+    roots = np.sqrt(joint.sum(axis=1)[tested])
+    targets = Targets(joint, tested, 1 / roots, device)
     losses = np.empty(len(widths))
     for fit in factored_fits(fibre.contexts, fibre.omega, widths, device, further):
         outputs = fit.outputs(fibre.contexts, device)

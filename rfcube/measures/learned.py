@@ -11,7 +11,7 @@ from rfcube.measures.base import Fibre, Measure, Shape
 from rfcube.model.cholesky import EPSILON
 from rfcube.model.device import Array, Device
 from rfcube.model.embeddings import RandomEmbedding
-from rfcube.model.targets import Targets, targets_of
+from rfcube.model.targets import Targets, target_matrix
 from rfcube.model.tiles import column_squares
 
 _ROUNDS = 200
@@ -42,7 +42,7 @@ def _whole_spectrum(matrix: sparse.csr_array, width: int, device: Device) -> np.
 def _top_of_spectrum(matrix: sparse.csr_array, width: int, device: Device) -> np.ndarray:
     """Subspace iteration with a Chebyshev filter. Unlike Lanczos, it finds repeated values."""
     xp, baseline = device.xp, matrix.data @ matrix.data
-    forward, back = Targets(matrix, device), Targets(matrix.T.tocsr(), device)
+    forward, back = Targets.of_matrix(matrix.T.tocsr(), device), Targets.of_matrix(matrix, device)
 
     def squared(vectors: Array) -> Array:
         return forward.times(back.times(vectors))
@@ -71,7 +71,7 @@ def _top_of_spectrum(matrix: sparse.csr_array, width: int, device: Device) -> np
 
 
 def _compute(fibre: Fibre, widths: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-    matrix = targets_of(fibre.contexts, fibre.device).matrix
+    matrix = target_matrix(fibre.contexts).T.tocsr()
     matrix = matrix[np.flatnonzero(np.diff(matrix.indptr))]
     matrix = matrix if matrix.shape[0] < matrix.shape[1] else matrix.T.tocsr()
     fitted = widths < matrix.shape[0]

@@ -3,14 +3,17 @@
 With Q = X R⁻¹, column j lowers the regret by ‖Yᵀq_j‖². It takes 2SN² + N³/3 flops.
 """
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
+from functools import reduce
+from operator import iadd, matmul
 
 import numpy as np
 
 from rfcube.model.device import Array, Device
 from rfcube.model.targets import Targets
-from rfcube.model.tiles import column_squares, columns_of, invert_upper, solve, solve_step
+from rfcube.model.tiles import column_squares, columns_of, invert_upper, solve, solve_step, spans
 
 EPSILON = float(np.finfo(np.float64).eps)
 TOLERANCE = 1e-8  # a hundredth of the promised accuracy, since errors are only estimated
@@ -21,36 +24,40 @@ class Factor:
     """R, computed in the background. Reading a step raises LinAlgError if XᵀX is singular."""
 
     def __init__(self, panels: list[Array], device: Device, pool: Executor) -> None:
-        self._panels, self._device = panels, device
-        self._tiles = columns_of(panels)
-        self._norms = device.xp.empty(self._tiles[-1].stop)
+        self._device, columns = device, columns_of(panels)
+        self.width = columns[-1].stop
+        self._norms = device.xp.empty(self.width)
         self._steps: list[Future[Array]] = []
-        self._gram_rows: dict[int, Array] = {}
-        # The products run a row ahead, so that no thread waits for the one it has to factorise.
-        row = self._submit_gram_row(0, pool)
-        for index in range(len(panels)):
-            ahead = self._submit_gram_row(index + 1, pool) if index + 1 < len(panels) else []
-            self._steps.append(pool.submit(self._factorise, index, row))
-            row = ahead
+        # The products run a panel ahead, so that no thread waits for those it has to factorise.
+        ahead = self._submit_products(panels[:1], pool)
+        for index, own in enumerate(columns, 1):
+            products = ahead
+            ahead = self._submit_products(panels[: index + 1], pool) if panels[index:] else []
+            gram = pool.submit(self._gram_rows, products)
+            for tile in spans(own.stop - own.start, device.tile(self.width)):
+                self._steps.append(pool.submit(self._factorise, gram, tile, own, self._steps[:]))
 
-    def _submit_gram_row(self, index: int, pool: Executor) -> list[Future[None]]:
-        panel = self._panels[index]
-        self._gram_rows[index] = self._device.xp.empty((panel.shape[1], self._tiles[index].stop))
+    def _submit_products(self, panels: list[Array], pool: Executor) -> list[list[Future[Array]]]:
+        """The last panel's product with each, in parts by rows if threads would lack work."""
+        last = panels[-1]
+        wanted = 8 * (self._device.threads - 1) // len(panels)
+        parts = max(1, min(wanted, len(last) // max(2048, 4 * panels[0].shape[1])))
+        rows = spans(len(last), math.ceil(len(last) / parts))
+        return [[pool.submit(matmul, last[at].T, other[at]) for at in rows] for other in panels]
 
-        def multiply(other: int) -> None:
-            self._gram_rows[index][:, self._tiles[other]] = panel.T @ self._panels[other]
+    def _gram_rows(self, products: list[list[Future[Array]]]) -> Array:
+        sums = [reduce(iadd, (part.result() for part in parts)) for parts in products]
+        return self._device.xp.concatenate(sums, axis=1)
 
-        return [pool.submit(multiply, other) for other in range(index + 1)]
-
-    def _factorise(self, index: int, products: list[Future[None]]) -> Array:
-        xp, tile = self._device.xp, self._tiles[index]
-        for product in products:
-            product.result()
-        row = self._gram_rows.pop(index)
-        self._norms[tile] = xp.sqrt(row[:, tile].diagonal())
-        solve(row, (step.result() for step in self._steps[:index]))
-        above = row[:, : tile.start].T
-        upper = xp.linalg.cholesky(row[:, tile] - above.T @ above).T
+    def _factorise(
+        self, gram: Future[Array], tile: slice, panel: slice, earlier: list[Future[Array]]
+    ) -> Array:
+        xp, own = self._device.xp, slice(panel.start + tile.start, panel.start + tile.stop)
+        row = gram.result()[tile]
+        self._norms[own] = xp.sqrt(row[:, own].diagonal())
+        solve(row, (step.result() for step in earlier))
+        above = row[:, : own.start].T
+        upper = xp.linalg.cholesky(row[:, own] - above.T @ above).T
         return solve_step(above, invert_upper(upper, xp), xp)
 
     def steps(self) -> Iterator[Array]:
@@ -62,10 +69,23 @@ class Factor:
         Rounding in XᵀX reaches q_j multiplied by this.
         """
         xp, steps = self._device.xp, list(self.steps())
-        noise = np.random.default_rng(0).standard_normal((_PROBES, len(self._norms)))
+        noise = np.random.default_rng(0).standard_normal((_PROBES, self.width))
         probes = xp.asarray(noise) * self._norms
         solve(probes, steps)
         return self._device.to_host(column_squares(probes, xp)) / _PROBES
+
+    def gains(self, product: Array) -> Array:
+        """‖Yᵀq_j‖² over some next words, from their rows of YᵀX, which it overwrites."""
+        solve(product, self.steps())
+        return column_squares(product, self._device.xp)
+
+    def curve(self, baseline: float, gains: np.ndarray) -> np.ndarray:
+        """Regret at widths 0, 1, …. Raises LinAlgError if rounding may have cost its digits."""
+        amplification, last = self.amplification(), baseline - gains.sum()
+        error = EPSILON * (baseline + gains @ amplification + last * amplification.max())
+        if not error < TOLERANCE * last:
+            raise np.linalg.LinAlgError("XᵀX is too ill-conditioned")
+        return climb(last, gains)
 
 
 def trusted_steps(panels: list[Array], device: Device, pool: Executor) -> list[Array]:
@@ -79,27 +99,16 @@ def trusted_steps(panels: list[Array], device: Device, pool: Executor) -> list[A
 
 def fast_curve(
     panels: list[Array], targets: Targets, baseline: float, device: Device, pool: Executor
-) -> np.ndarray | None:
-    """Regret at widths 0, 1, …, or None if rounding may have cost any of them its digits."""
-    width = columns_of(panels)[-1].stop
-
-    def block_gains(words: np.ndarray) -> Array:
-        product = targets.block(words, width).times(panels)
-        solve(product, factor.steps())
-        return column_squares(product, device.xp)
-
-    try:
-        factor = Factor(panels, device, pool)
-        gains = device.to_host(sum(pool.map(block_gains, targets.word_blocks(width))))
-        amplification = factor.amplification()
-    except np.linalg.LinAlgError:
-        return None
-    # Summed from the far end, so that rounding scales with the regret, not with the baseline.
-    last = baseline - gains.sum()
-    error = EPSILON * (baseline + gains @ amplification + last * amplification.max())
-    return climb(last, gains) if error < TOLERANCE * last else None
+) -> np.ndarray:
+    """Regret at widths 0, 1, …. It raises as `Factor.curve` does."""
+    factor = Factor(panels, device, pool)
+    gains = sum(targets.map(lambda block: factor.gains(block.times(panels)), factor.width, pool))
+    return factor.curve(baseline, device.to_host(gains))
 
 
 def climb(last: float, gains: np.ndarray) -> np.ndarray:
-    """The curve from width 0 that falls by `gains` and ends at `last`."""
+    """The curve from width 0 that falls by `gains` and ends at `last`.
+
+    Summed from the far end, its rounding scales with the regret, not with the baseline.
+    """
     return np.cumsum(np.append(gains, last)[::-1])[::-1]

@@ -1,8 +1,6 @@
 """Where a fit runs: the array library, the tile sizes and the way tasks are executed."""
 
 import functools
-import os
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -13,6 +11,7 @@ import scipy.sparse
 import scipy.special
 
 from rfcube.errors import RfcubeError, one_of
+from rfcube.model.blas import serial_blas
 
 Array = Any  # a NumPy or a CuPy array
 DEVICES = ("auto", "cpu", "gpu")
@@ -27,64 +26,6 @@ class Inline(Executor):
         return future
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any fit runs, and restores it after the last.
-
-    A fit threads over tiles itself. That lets drawing and sparse products share the cores with
-    BLAS, whose idle threads spin, and avoids the crash of OpenBLAS's threaded `syrk`.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._fits = 0
-        self._usual: list[int] = []
-
-    @functools.cached_property
-    def _libraries(self) -> list[Any]:
-        try:
-            from threadpoolctl import ThreadpoolController
-        except ImportError:  # a bare GPU machine, where the CPU only checks results
-            return []
-        return ThreadpoolController().select(user_api="blas").lib_controllers
-
-    def allowed_threads(self) -> int:
-        """The cores of this process, less any limit that the user has set on BLAS."""
-        with self._lock:
-            usual = self._usual if self._fits else [lib.num_threads for lib in self._libraries]
-        affinity = getattr(os, "sched_getaffinity", None)
-        return min([len(affinity(0)) if affinity else os.cpu_count() or 1, *filter(None, usual)])
-
-    @contextmanager
-    def lifted(self, threads: int) -> Iterator[None]:
-        """Give BLAS these threads for a library call that has no tiles to share out."""
-        with self:
-            self._set(threads)
-            try:
-                yield
-            finally:
-                self._set(1)
-
-    def _set(self, threads: int) -> None:
-        for library in self._libraries:
-            library.set_num_threads(threads)
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._fits == 0:
-                self._usual = [library.num_threads for library in self._libraries]
-                self._set(1)
-            self._fits += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._fits -= 1
-            if self._fits == 0:
-                for library, threads in zip(self._libraries, self._usual, strict=True):
-                    library.set_num_threads(threads)
-
-
-serial_blas = _SerialBlas()
-
 # glibc hands freed memory back to the system, to be faulted in again, until it has seen a large
 # block freed. Showing it one makes the temporaries of a draw three times cheaper.
 np.empty(31 * 2**20, np.uint8)
@@ -98,14 +39,19 @@ class Device:
     special: Any = scipy.special
     chunk = 2**17  # entries of Ω drawn at once: they stay in cache
     least_block = 512  # next words solved at once
-    sparse_cost = 8  # dense multiply-adds that take as long as a sparse one
+    sparse_cost = 16  # dense multiply-adds that take as long as a sparse one
+    tiles_to_panel = 4  # `syrk` wastes nothing on the diagonal, so panels can be wide
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads or serial_blas.allowed_threads()
 
     def tile(self, width: int) -> int:
-        """Columns to a panel. Wide ones multiply faster, but waste flops on the diagonal."""
-        return 128 if width <= 1280 else 256 if width <= 3072 else 512
+        """Columns solved at once. More multiply faster, but waste flops on the diagonal."""
+        return 64 if width <= 256 else 128 if width <= 1536 else 256
+
+    def panel(self, width: int) -> int:
+        """Columns of X that are stored together."""
+        return self.tiles_to_panel * self.tile(width)
 
     def sparse(self, matrix: scipy.sparse.csr_array) -> Any:
         return matrix
@@ -138,6 +84,7 @@ class Gpu(Device):
     chunk = 2**24
     least_block = 8192
     sparse_cost = 30
+    tiles_to_panel = 1
 
     def __init__(self) -> None:
         import cupy

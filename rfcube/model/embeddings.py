@@ -32,9 +32,10 @@ class Embedding(ABC):
         weights: np.ndarray,
         device: Device,
         pool: Executor,
+        size: int | None = None,
     ) -> list[Array]:
-        """diag(weights) Ω[rows, columns], cut into contiguous panels of columns."""
-        tiles = [columns[tile] for tile in spans(len(columns), device.tile(len(columns)))]
+        """diag(weights) Ω[rows, columns], cut into contiguous panels of `size` columns."""
+        tiles = [columns[tile] for tile in spans(len(columns), size or device.panel(len(columns)))]
         panels = [device.xp.empty((len(rows), len(tile))) for tile in tiles]
         scale = device.xp.asarray(weights)[:, None]
 
@@ -43,7 +44,7 @@ class Embedding(ABC):
                 block = self.block(rows[part], tile, device)
                 device.xp.multiply(block, scale[part], out=panel[part])
 
-        list(pool.map(fill, spans(len(rows), device.chunk // len(tiles[0]))))
+        list(pool.map(fill, spans(len(rows), device.chunk // len(tiles[0]) + 1)))
         return panels
 
     def matrix(self, rows: np.ndarray, width: int, device: Device) -> Array:

@@ -1,85 +1,108 @@
-"""The stable route: regret at every width from Householder reflections, at three times the flops.
+"""The stable routes, by Householder reflections, for where the Cholesky factor loses digits.
 
-The reflections make the S × S orthogonal matrix I − V T Vᵀ. It turns Y into Y − V M, with
-M = Tᵀ Vᵀ Y, and the regret at width N is the squared norm of the rows from N on. Rows are sorted
-by falling weight, so each keeps its own relative accuracy. The first N are formed outright. The
-rest are summed through the Gram matrix of their part of V; they weigh about as much as the regret
-itself, so that loses nothing, and no S × d matrix is needed.
+Reflections make an orthogonal matrix I − V T Vᵀ. Rows are sorted by falling weight, so each keeps
+its own relative accuracy under it.
 """
 
 from concurrent.futures import Executor, Future
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from rfcube.model.cholesky import climb
+from rfcube.model.cholesky import Factor, climb
 from rfcube.model.device import Array, Device
 from rfcube.model.targets import Block, Targets
-from rfcube.model.tiles import column_squares, columns_of, invert_upper, solve, solve_step
+from rfcube.model.tiles import column_squares, columns_of, invert_upper, spans
 
 
-class _Tile(NamedTuple):
-    step: Array  # of the triangle T⁻¹
-    tail_gram: Array  # of V's rows from N on: this tile's columns, doubled above the diagonal
+def _factorise(panel: Array, xp: Any) -> Array:
+    """Overwrite a panel with the V that makes it triangular, and return T."""
+    packed, tau = xp.linalg.qr(panel, mode="raw")
+    panel[:] = packed.T
+    panel[: len(tau)] = xp.tril(panel[: len(tau)], -1) + xp.eye(len(tau))
+    # τ = 0 marks a column that needs no reflection; flipping its sign keeps T invertible.
+    tau = xp.where(tau == 0, 2.0, tau)
+    return invert_upper(xp.triu(panel.T @ panel, 1) + xp.diag(1 / tau), xp)
 
 
-def _reflect(panels: list[Array], device: Device, pool: Executor) -> list[Future[_Tile]]:
-    """Overwrite the panels of X with those of V."""
-    xp, tiles = device.xp, columns_of(panels)
-    width = tiles[-1].stop
-    done: list[Future[_Tile]] = []
-
-    def reflect_panel(index: int) -> _Tile:
-        panel, tile = panels[index], tiles[index]
-        for other, earlier in enumerate(tiles[:index]):
-            triangle = done[other].result().step[earlier]
-            vectors = panels[other][earlier.start :]
-            panel[earlier.start :] -= vectors @ (triangle.T @ (vectors.T @ panel[earlier.start :]))
-        packed, tau = xp.linalg.qr(panel[tile.start :], mode="raw")
-        panel[tile.start :] = packed.T
-        panel[: tile.start] = 0.0
-        panel[tile] = xp.tril(panel[tile], -1) + xp.eye(len(tau))
-        # τ = 0 marks a column that needs no reflection; flipping its sign keeps T invertible.
-        tau = xp.where(tau == 0, 2.0, tau)
-
-        def gram(rows: slice) -> Array:
-            return xp.concatenate([other[rows].T @ panel[rows] for other in panels[: index + 1]])
-
-        tail_gram = gram(slice(width, None))
-        whole = tail_gram + gram(slice(tile.start, width))
-        triangle = invert_upper(xp.triu(whole[tile], 1) + xp.diag(1 / tau), xp)
-        tail_gram[: tile.start] *= 2.0
-        return _Tile(solve_step(whole[: tile.start], triangle, xp), tail_gram)
-
-    for index in range(len(panels)):
-        done.append(pool.submit(reflect_panel, index))
-    return done
+def _reflect(matrix: Array, vectors: Array, triangle: Array, device: Device) -> None:
+    """Multiply `matrix` by I − V T Vᵀ, in place."""
+    mixing = triangle @ (vectors.T @ matrix)
+    for rows in spans(len(matrix), 2 * device.chunk // matrix.shape[1] + 1):
+        matrix[rows] -= vectors[rows] @ mixing
 
 
-def stable_curve(
+def deflated_curve(
+    vectors: Array,
+    panels: list[Array],
+    targets: Targets,
+    energy: np.ndarray,
+    device: Device,
+    pool: Executor,
+) -> np.ndarray:
+    """Regret at widths 0, 1, …, for steep weights. `vectors` holds the first columns of X.
+
+    Reflecting those h columns takes the h heaviest rows out of the problem. The rest, in `panels`,
+    is flat enough for the fast route, and this raises as that does. Its targets are the light
+    rows of Y less a matrix of rank h, which is never formed. X is overwritten.
+    """
+    xp, lead = device.xp, vectors.shape[1]
+    triangle = _factorise(vectors, xp)
+
+    def deflate(panel: Array) -> Array:
+        _reflect(panel, vectors, triangle.T, device)
+        panel[:lead] = 0.0
+        return vectors.T @ panel
+
+    overlaps = list(pool.map(deflate, panels))
+    top = vectors[:lead].copy()
+    vectors[:lead] = 0.0
+    overlap = xp.concatenate([vectors.T @ vectors, *overlaps], axis=1)
+    factor = Factor(panels, device, pool) if panels else None
+
+    def squares(block: Block) -> Array:
+        """Each column's gain; then the change in the light rows' squared norm."""
+        product, heavy = block.times([vectors, *panels]), block.head[:lead].T
+        mixing = (product[:, :lead] + heavy @ top) @ triangle
+        change = -(mixing * product[:, :lead]).sum()
+        product -= mixing @ overlap
+        change -= (mixing * product[:, :lead]).sum()
+        gains = [factor.gains(product[:, lead:])] if factor else []
+        first = column_squares(heavy - mixing @ top.T, xp)
+        return xp.concatenate([first, *gains, change.reshape(1)])
+
+    sums = device.to_host(sum(targets.map(squares, overlap.shape[1], pool, dense=lead)))
+    left = max(energy[lead:].sum() + sums[-1], 0.0)
+    rest = factor.curve(left, sums[lead:-1]) if factor else np.array([left])
+    return np.append(climb(rest[0], sums[:lead]), rest[1:])
+
+
+def complete_curve(
     panels: list[Array], targets: Targets, device: Device, pool: Executor
 ) -> np.ndarray:
-    """Regret at widths 0, 1, …, for fewer independent columns than rows. Overwrites the panels."""
-    xp, tiles = device.xp, columns_of(panels)
-    width = tiles[-1].stop
-    factors = [tile.result() for tile in _reflect(panels, device, pool)]
+    """Regret at widths 0, 1, …, for a nearly square X, from the whole S × S orthogonal Q.
 
-    def block_squares(words: np.ndarray) -> tuple[Array, float]:
-        block = targets.matrix[words]
-        head, tail = block[:, :width], block[:, width:]
-        from_tail = Block(tail, width, device).times([panel[width:] for panel in panels])
-        mixing = Block(head, width, device).times([panel[:width] for panel in panels])
-        mixing += from_tail
-        solve(mixing, (factor.step for factor in factors))
-        reflected, change = xp.asarray(head.toarray()), 0.0
-        for tile, panel, factor in zip(tiles, panels, factors, strict=True):
-            reflected[:, tile.start :] -= mixing[:, tile] @ panel[tile.start : width].T
-            pulled = mixing[:, : tile.stop] @ factor.tail_gram - 2 * from_tail[:, tile]
-            change += float((pulled * mixing[:, tile]).sum())
-        return column_squares(reflected, xp), tail.data @ tail.data + change
+    Nothing is subtracted: the regret at N is the sum of ‖Yᵀq_j‖² over j > N. X is overwritten.
+    """
+    xp, tiles, seen = device.xp, columns_of(panels), len(panels[0])
+    starts = [tile.start for tile in tiles]
+    vectors = [panel[start:] for panel, start in zip(panels, starts, strict=True)]
+    triangles: list[Future[Array]] = []
 
-    gains, last = xp.zeros(width), 0.0
-    for heads, tails in pool.map(block_squares, targets.word_blocks(width)):
-        gains += heads
-        last += tails
-    return climb(max(last, 0.0), device.to_host(gains))
+    def factorise(index: int) -> Array:
+        for k in range(index):
+            _reflect(panels[index][starts[k] :], vectors[k], triangles[k].result().T, device)
+        return _factorise(vectors[index], xp)
+
+    def columns_of_q(tile: slice) -> Array:
+        basis = xp.zeros((seen, tile.stop - tile.start))
+        basis[tile] = xp.eye(tile.stop - tile.start)
+        for k in reversed([k for k, start in enumerate(starts) if start < tile.stop]):
+            _reflect(basis[starts[k] :], vectors[k], triangles[k].result(), device)
+        return basis
+
+    for index in range(len(panels)):
+        triangles.append(pool.submit(factorise, index))
+    bases = list(pool.map(columns_of_q, spans(seen, tiles[0].stop)))
+    gains = sum(targets.map(lambda block: column_squares(block.times(bases), xp), seen, pool))
+    return climb(0.0, device.to_host(gains))[: tiles[-1].stop + 1]

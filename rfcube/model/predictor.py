@@ -12,7 +12,7 @@ from rfcube.model.cholesky import trusted_steps
 from rfcube.model.device import Array, Device, select_device
 from rfcube.model.embeddings import GivenEmbedding, as_embedding
 from rfcube.model.factored import factored_fits, least_norm_dual
-from rfcube.model.targets import root_weights, targets_of
+from rfcube.model.targets import Block, root_weights, targets_of
 from rfcube.model.tiles import solve, solve_transposed, spans
 
 
@@ -51,16 +51,16 @@ def _coefficients(contexts: Contexts, omega: np.ndarray, full_rank: bool, device
             seen_rows, scale = device.xp.asarray(omega[rows]), device.xp.asarray(weights)
             dual = least_norm_dual(seen_rows, scale, full_rank, device)
         return device.to_host(targets.times(dual)).T
-    theta = np.zeros((targets.matrix.shape[0], width))
+    theta = np.zeros((targets.words, width))
 
-    def solve_block(words: np.ndarray) -> None:
-        product = targets.block(words, width).times(panels)
+    def solve_block(block: Block) -> None:
+        product = block.times(panels)
         solve(product, steps)
         solve_transposed(product, steps)
-        theta[words] = device.to_host(product)
+        theta[block.words] = device.to_host(product)
 
     with device.tasks(len(rows) * width) as pool:
-        list(pool.map(solve_block, targets.word_blocks(width)))
+        list(targets.map(solve_block, width, pool))
     return theta.T
 
 

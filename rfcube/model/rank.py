@@ -6,6 +6,7 @@ than rounding. So it is found on Ω itself.
 
 import numpy as np
 
+from rfcube.model.cholesky import trusted_steps
 from rfcube.model.device import Device
 from rfcube.model.embeddings import Embedding
 from rfcube.model.tiles import column_squares
@@ -18,7 +19,10 @@ def independent_columns(
     omega: Embedding, rows: np.ndarray, width: int, device: Device
 ) -> np.ndarray:
     """Those of the first `width` columns that lie outside the span of the earlier ones."""
-    xp = device.xp
+    xp, first = device.xp, np.arange(min(width, len(rows)))
+    with device.tasks(len(rows) * len(first)) as pool:
+        if trusted_steps(omega.panels(rows, first, np.ones(len(rows)), device, pool), device, pool):
+            return first
     basis = xp.empty((min(width, len(rows)), len(rows)))
     kept: list[int] = []
     pending = np.arange(width)

@@ -1,5 +1,8 @@
 """Regret at many widths from one factorisation, by the cheapest route that keeps its digits."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,20 +11,33 @@ from rfcube.counts import Contexts
 from rfcube.errors import RfcubeError
 from rfcube.limits import MAX_WIDTH
 from rfcube.model.cholesky import EPSILON, TOLERANCE, fast_curve
-from rfcube.model.device import Device, select_device
+from rfcube.model.device import Array, Device, select_device
 from rfcube.model.embeddings import Embedding, as_embedding
-from rfcube.model.householder import stable_curve
+from rfcube.model.householder import complete_curve, deflated_curve
 from rfcube.model.rank import independent_columns
 from rfcube.model.targets import root_weights, targets_of
 
+_LEAST_LEAD = 16
+_MARGIN = 0.02  # a failed attempt wastes a whole fit, and a few more reflections cost little
 
-def expects_stable_route(tail_share: float, seen: float, width: int) -> bool:
-    """Whether the fast route is not worth trying.
 
-    `tail_share` is the part of all pairs whose context is not among the `width` most frequent,
-    which is close to the relative regret.
+def is_nearly_square(seen: float, width: int) -> bool:
+    return seen <= 1.1 * width + 8
+
+
+def lead_columns(tail: Callable[[int], float], seen: float, width: int) -> int:
+    """How many columns to reflect before the Cholesky factor can be trusted with the rest.
+
+    `tail(k)` is the weight of the contexts after the k most frequent, which is close to a multiple
+    of the regret at width k.
     """
-    return EPSILON * seen > TOLERANCE * tail_share * (seen - width)
+    if width >= seen:
+        return width
+    most = width // (8 if is_nearly_square(seen, width) else 2)
+    limit, lead = _MARGIN * TOLERANCE / EPSILON * tail(width) * (seen - width) / seen, 0
+    while lead <= most and tail(lead) > limit:
+        lead = max(_LEAST_LEAD, 2 * lead)
+    return lead if lead <= most else width
 
 
 def fitted_width(seen: int, omega: Embedding, widths: np.ndarray) -> int:
@@ -29,34 +45,46 @@ def fitted_width(seen: int, omega: Embedding, widths: np.ndarray) -> int:
     return int((widths[widths < seen] if omega.full_rank(seen) else widths).max(initial=0))
 
 
+def _curve_of(
+    contexts: Contexts, omega: Embedding, device: Device, columns: np.ndarray, lead: int
+) -> np.ndarray:
+    """Regret at each number of these columns. It may raise LinAlgError, unless `lead` is all."""
+    seen, width, weights = len(contexts), len(columns), root_weights(contexts)
+    with device.tasks(seen * width) as pool:
+        targets = pool.submit(targets_of, contexts, device)
+
+        def panels(own: np.ndarray, size: int | None = None) -> list[Array]:
+            return omega.panels(contexts.rows, own, weights, device, pool, size) if len(own) else []
+
+        if lead == 0:
+            return fast_curve(panels(columns), targets.result(), contexts.baseline, device, pool)
+        if lead == width and is_nearly_square(seen, width):
+            tiles = panels(columns, device.tile(width))
+            return complete_curve(tiles, targets.result(), device, pool)
+        (first,), rest = panels(columns[:lead], lead), panels(columns[lead:])
+        return deflated_curve(first, rest, targets.result(), contexts.energy, device, pool)
+
+
 def whole_curve(
     contexts: Contexts, omega: Embedding, widths: np.ndarray, device: Device
 ) -> np.ndarray:
     """Regret at widths 0, 1, …, up to `fitted_width`."""
     seen = len(contexts)
-    width = fitted_width(seen, omega, widths)
-    curve = np.full(width + 1, contexts.baseline)
-    if width == 0:
-        return curve
-    rows, weights, columns = contexts.rows, root_weights(contexts), np.arange(width)
-    tail_share = contexts.totals[width:].sum() / contexts.pairs
-    with device.tasks(seen * width) as pool:
-        targets = pool.submit(targets_of, contexts, device)
-        panels = None
-        if not expects_stable_route(tail_share, seen, width):
-            panels = omega.panels(rows, columns, weights, device, pool)
-            fast = fast_curve(panels, targets.result(), contexts.baseline, device, pool)
-            if fast is not None:
-                curve[1:] = fast[1:]
-                return curve
-    with device.tasks(seen * width) as pool:
-        if not omega.full_rank(seen):
-            panels = None
-            columns = independent_columns(omega, rows, width, device)
-        by_rank = np.zeros(len(columns) + 1)  # 0 at rank S
-        if len(factored := columns[: seen - 1]):
-            panels = panels or omega.panels(rows, factored, weights, device, pool)
-            by_rank[: len(factored) + 1] = stable_curve(panels, targets.result(), device, pool)
+    columns = np.arange(width := fitted_width(seen, omega, widths))
+    curve = partial(_curve_of, contexts, omega, device)
+    lead = partial(lead_columns, lambda k: contexts.totals[k:].sum(), seen)
+    if width and not omega.full_rank(seen):
+        # The fast route fails on a dependent column, but a reflection would invent a direction.
+        with suppress(np.linalg.LinAlgError):
+            if lead(width) == 0:
+                return np.append(contexts.baseline, curve(columns, 0)[1:])
+        columns = independent_columns(omega, contexts.rows, width, device)
+    by_rank = np.zeros(len(columns) + 1)  # 0 at rank S
+    if rank := len(factored := columns[: seen - 1]):
+        with suppress(np.linalg.LinAlgError):
+            by_rank[: rank + 1] = curve(factored, lead(rank))
+        if not by_rank.any():
+            by_rank[: rank + 1] = curve(factored, rank)
     by_rank[0] = contexts.baseline
     return by_rank[np.searchsorted(columns, np.arange(width + 1))]
 

@@ -4,6 +4,7 @@ An upper triangle R is kept as one *step* for each tile of columns. Step j has a
 column up to the tile's last, and turns [solved columns, tile j of B] into tile j of B R⁻¹.
 """
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,7 +18,8 @@ def spans(length: int, size: int) -> list[slice]:
 
 def columns_of(panels: list[Array]) -> list[slice]:
     """The columns that each panel holds."""
-    return spans(sum(panel.shape[1] for panel in panels), panels[0].shape[1])
+    ends = itertools.accumulate((panel.shape[1] for panel in panels), initial=0)
+    return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
 
 
 def invert_upper(triangle: Array, xp: Any) -> Array:
