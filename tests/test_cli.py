@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import rfcube
 from rfcube.cli import main
+from rfcube.measures import all_measures
 
 STUDY = """
 seeds = 3
@@ -51,6 +52,11 @@ def test_plan_run_info_export(command, client):
     csv = pd.read_csv("OUT.CSV", engine="pyarrow")
     assert csv.regret.tolist() == expected.regret.tolist()
     assert set(csv.dataset) == {"'=1+1", "zipf"}
+
+
+def test_a_plan_with_every_measure_is_json(command):
+    Path("study.toml").write_text(f"measures = {list(all_measures())}\nk = 1\nsteps = 1{STUDY}")
+    assert command("plan study.toml --json")["measures"] == list(all_measures())
 
 
 def test_predict(command, text_file):

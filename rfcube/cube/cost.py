@@ -99,7 +99,7 @@ def price(block: Block, size: SampleSize, width: int, threads: int) -> Price:
         _, floats = measure.cost(Shape(most_contexts(size), rows, d, pairs, widths, width))
         floats += _fit_floats(size, d, min(width, 128), threads) + threads * 2**22
         serial, held = serial + 4e-7 * true_pairs, held + 100 * true_pairs
-    return Price(serial + flops / (0.8 * core_rate()), serial, int(8 * floats + held))
+    return Price(float(serial + flops / (0.8 * core_rate())), float(serial), int(8 * floats + held))
 
 
 def largest_width(block: Block, size: SampleSize, width: int, threads: int, memory: float) -> int:

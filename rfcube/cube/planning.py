@@ -142,7 +142,7 @@ class Plan:
             beside * job.price.memory for job in self.small
         ]
         processes = 1 + host.slots * self.needs_processes
-        start = _START_SECONDS if self.needs_processes else 1.0
+        start = _START_SECONDS if self.needs_processes else 2.0
         cores = sum(host.threads for host in self.hosts)
         large = [(job.price.wall(host.threads), len(job.block.seeds)) for job in self.large]
         small = [(job.price.seconds, len(job.block.seeds)) for job in self.small]
