@@ -8,6 +8,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from rfcube.errors import RfcubeError
+
+
+def output_path(file: str | os.PathLike[str], *suffixes: str) -> Path:
+    """Insisting on a suffix also keeps a slip from overwriting a study or a corpus."""
+    if (path := Path(file).expanduser()).suffix.lower() not in suffixes:
+        names = f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
+        raise RfcubeError(f"cannot tell the format of {path}: name it {names}")
+    if not path.parent.is_dir():
+        raise RfcubeError(f"cannot write {path}: the folder {path.parent} does not exist")
+    return path
+
 
 def is_draft(name: str) -> bool:
     """Whether a file is one that a killed writer left unfinished."""

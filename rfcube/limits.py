@@ -1,5 +1,9 @@
 """The largest inputs that rfcube accepts. The README lists them."""
 
+import os
+
+from rfcube.errors import RfcubeError
+
 MAX_ALPHA = 16  # 10¹⁵ to this power still fits a float
 MAX_PAIRS = 10**15  # floats count exactly up to 9 × 10¹⁵
 MAX_SEED = 2**53
@@ -13,3 +17,18 @@ MAX_CUBE_CELLS = 10**11  # the product of a cube's axes, empty cells too
 MAX_RECORD_CHARACTERS = 10**9
 MAX_WORKERS = 1024
 MAX_CONTEXT = 8
+
+
+def gibibytes(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB"
+
+
+def check_memory(what: str, size: float) -> None:
+    """Refuse bytes that this machine lacks. Linux would grant them, and kill the process later."""
+    if os.name == "posix" and size > (
+        has := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    ):
+        raise RfcubeError(
+            f"{what} needs at least {gibibytes(size)} of memory, "
+            f"but this machine has {gibibytes(has)}"
+        )

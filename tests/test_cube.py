@@ -122,6 +122,26 @@ def test_sel_drops_the_labels_left_empty(cube, loaded):
         cube.rf.sel(d=7)
 
 
+def test_max_takes_the_largest_label_with_data(fill, text_file):
+    datasets = {"text": {"files": text_file, "rare": "drop"}}
+    cube = fill({"d": [20, 30]}, {**TEXT, "d": [20, 40, 50], "n": [99, "all"]}, datasets=datasets)
+    corpus, cells = rfcube.read_corpus(text_file), cube.rf.table()
+    whole = cube.rf.sel(dataset="text", n="max")
+    assert whole.n.values.tolist() == [corpus.counts(d, "drop").sum() for d in (20, 40, 50)]
+    assert whole.regret.notnull().all()
+    assert "n varies with d" in str(whole.rf.plot.regret("d", N=4).opts.get().kwargs["title"])
+    for largest in (["n"], ["d"], ["d", "n"]):
+        expected = cells
+        for dim in largest:
+            groups = expected.groupby(["dataset", "d"][: 1 + (dim == "n")])
+            expected = expected[expected[dim] == groups[dim].transform("max")]
+        found = cube.rf.sel(dict.fromkeys(largest, "max")).rf.table()
+        columns = ["dataset", "d", "n", "N", "seed", "regret"]
+        assert sorted(found[columns].values.tolist()) == sorted(expected[columns].values.tolist())
+    with pytest.raises(RfcubeError, match="give a number, or 'max'"):
+        cube.rf.sel(n="all")
+
+
 def test_along_follows_the_scaling(cube):
     line = cube.rf.along(gamma=[0.1, 0.33], beta=1.0, phi=0.1).sel(dataset="zipf", alpha=1, seed=1)
     assert line.N.sel(gamma=0.1).values.tolist() == [6, 10, 40]

@@ -16,7 +16,10 @@ from rfcube.cube.study import load_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = ["laws", "data", "model", "measures", "cube", "inference", "views", "prediction", "cli"]
+LAYERS = [
+    *("laws", "data", "model", "measures", "cube", "inference", "views"),
+    *("prediction", "commands", "cli"),
+]
 
 
 def blocks(page, language):

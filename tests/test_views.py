@@ -177,4 +177,4 @@ def test_the_explorer_reads_only_the_slice_on_screen(fill, tmp_path):
     for name in ("regret", "law_context"):  # those of "other", which is stored first
         (tmp_path / "cube.zarr" / name / "c.0.0.0.0.0.0").write_bytes(b"")
     source = Source(cube, follow=True)
-    assert len(source.slice(["law_context"], {"dataset": "zipf"}).cells([])) == 4
+    assert len(source.cells(["law_context"], {"dataset": "zipf"})) == 4

@@ -14,6 +14,7 @@ from rfcube.cube.blocks import Block
 from rfcube.cube.fibres import redraw
 from rfcube.cube.recipes import stored_recipe
 from rfcube.cube.schema import DIMS, FIBRE_DIMS, FINGERPRINT, Point
+from rfcube.cube.store import Positions
 from rfcube.cube.sweeps import ratios, scaled_pairs, scaled_width
 from rfcube.errors import RfcubeError, nearest
 
@@ -41,14 +42,47 @@ def _follow(cube: xr.Dataset, dim: str, labels: xr.DataArray) -> xr.Dataset:
     return picked.assign_coords({dim: labels.astype(np.int64).assign_attrs(cube[dim].attrs)})
 
 
+def _with_data(cube: xr.Dataset, cells: Positions, largest: list[str]) -> xr.Dataset:
+    """The labels that these cells have. Along each of `largest`, only the greatest."""
+    table = pd.DataFrame(cells)
+    follow: dict[str, tuple[list[str], pd.Series]] = {}
+    for dim in [dim for dim in largest if dim in cells and len(table)]:
+        keys = [key for key in ("dataset", "d") if key in cells and key not in (dim, *follow)]
+        labels = pd.Series(cube[dim].values[table[dim]], table.index)
+        groups = [table[key] for key in keys]
+        top = labels.groupby(groups).transform("max") if keys else labels.max()
+        table, follow[dim] = table[labels == top], (keys, labels)
+    cube = cube.isel({dim: np.unique(table[dim]) for dim in cells})
+    for dim, (keys, labels) in follow.items():
+        if cube.sizes[dim] == 1:
+            cube = cube.isel({dim: 0})
+            continue
+        keys = [key for key in keys if cube.sizes[key] > 1]
+        greatest = labels[table.index].groupby([table[key] for key in keys]).max()
+        grid = greatest.to_xarray().fillna(greatest.max())
+        cube = _follow(cube, dim, grid.assign_coords({key: cube[key].values for key in keys}))
+    return cube
+
+
 @xr.register_dataset_accessor("rf")
 class CubeAccessor:
     def __init__(self, cube: xr.Dataset) -> None:
         self._cube = cube
 
     def sel(self, indexers: Any = None, **labels: Any) -> xr.Dataset:
-        """`Dataset.sel`, without the labels whose cells are then all empty."""
+        """`Dataset.sel`, without the labels whose cells are then all empty.
+
+        `d="max"` and `n="max"` take the largest label that has data: for each dataset, and n for
+        each d too.
+        """
         labels = {**(indexers or {}), **labels}
+        words = [dim for dim in ("d", "n") if isinstance(labels.get(dim), str)]
+        for dim in words:
+            if (word := labels.pop(dim)).lower() != "max":
+                raise RfcubeError(
+                    f"{dim} = '{word}' is no label of a cube: give a number, or 'max' for the "
+                    "largest that has data, which is 'all' if the study asked for that"
+                )
         options = {key: labels.pop(key) for key in ("method", "tolerance", "drop") if key in labels}
         try:  # names have no nearest
             named = {"dataset": labels["dataset"]} if "dataset" in labels else {}
@@ -57,7 +91,7 @@ class CubeAccessor:
         except KeyError as error:
             raise KeyError(f"{error.args[0]}. The cube has {self._labels(labels)}") from None
         cells = filled.filled_cells(selection)
-        return selection.isel({dim: np.unique(at) for dim, at in cells.items()})
+        return _with_data(selection, cells, words)
 
     def _labels(self, dims: Any) -> str:
         known = self._cube.indexes
@@ -89,7 +123,7 @@ class CubeAccessor:
 
     def explore(self) -> Any:
         """The explorer, as a Panel layout to show in a notebook."""
-        from rfcube.views.explorer import in_notebook
+        from rfcube.views.serving import in_notebook
 
         return in_notebook(self._cube)
 

@@ -14,11 +14,10 @@ def chunk_key(name: str, chunk: Chunk) -> str:
     return f"{name}/c.{'.'.join(map(str, chunk))}"
 
 
-def _is_sound(data: bytes | None) -> bool:
+def _is_sound(data: bytes) -> bool:
     """Each chunk ends in the CRC-32C of the rest."""
-    return bool(
-        data and data[:-4] and google_crc32c.value(data[:-4]).to_bytes(4, "little") == data[-4:]
-    )
+    body, checksum = data[:-4], data[-4:]
+    return bool(body) and google_crc32c.value(body).to_bytes(4, "little") == checksum
 
 
 def find_damage(store: Store) -> dict[str, set[Chunk]]:

@@ -2,15 +2,13 @@
 
 import io
 import os
-from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from rfcube.atomic import replacing
+from rfcube.atomic import output_path, replacing
 from rfcube.cube.opening import open_sound
-from rfcube.errors import RfcubeError
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
@@ -23,17 +21,7 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     return sink.getvalue()
 
 
-def output_path(file: str | os.PathLike[str], *suffixes: str) -> Path:
-    """Insisting on a suffix also keeps a slip from overwriting a study or a corpus."""
-    if (path := Path(file).expanduser()).suffix.lower() not in suffixes:
-        names = f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
-        raise RfcubeError(f"cannot tell the format of {path}: name it {names}")
-    if not path.parent.is_dir():
-        raise RfcubeError(f"cannot write {path}: the folder {path.parent} does not exist")
-    return path
-
-
-def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> int:
+def write_cells(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> int:
     """Write a row for each filled cell, in the format that the file's name gives. Counts them."""
     path = output_path(file, ".csv", ".parquet")
     frame = open_sound(store).rf.table().astype({"dataset": str, "contexts_seen": "int64"})

@@ -10,12 +10,12 @@ import xarray as xr
 from distributed import Client
 from tqdm import tqdm
 
-from rfcube.cube.blocks import Request
 from rfcube.cube.cluster import Host, Survey, local_client, local_host
 from rfcube.cube.dispatch import Dispatcher
 from rfcube.cube.fibres import Failure, Result
 from rfcube.cube.opening import open_cube
 from rfcube.cube.planning import Plan
+from rfcube.cube.request import Request
 from rfcube.cube.schema import Status
 from rfcube.cube.study import PathLike, load_study
 from rfcube.cube.writer import Writer, writing

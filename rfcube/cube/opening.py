@@ -62,9 +62,9 @@ def _task_shape(store: Store) -> dict[str, int]:
     return shape
 
 
-def open_unchunked(store: str | os.PathLike[str]) -> xr.Dataset:
+def unchunked(found: Store) -> xr.Dataset:
     """The cube with sorted axes, on xarray's own lazy arrays."""
-    found, axes, orders = Store(store), {}, {}
+    axes, orders = {}, {}
     # The labels come from the commit, and stand in for the axes' own chunks.
     for dim, labels in found.labels.items():
         axis, orders[dim] = found.arrays[stored_name(dim)], labels.argsort()
@@ -90,7 +90,10 @@ def open_cube(store: str | os.PathLike[str]) -> xr.Dataset:
 
     Cells that were never computed are NaN. `cube.rf` has the selections that know about them.
     """
-    cube = open_unchunked(store)
+    return _chunked(unchunked(Store(store)))
+
+
+def _chunked(cube: xr.Dataset) -> xr.Dataset:
     shapes = [cube.variables[name].encoding["preferred_chunks"] for name in cube.data_vars]
     chunks = {dim: size for shape in shapes for dim, size in shape.items()}
     # New task names, or a cluster could answer from what it kept of the cube before it filled.
@@ -116,4 +119,4 @@ def open_sound(store: str | os.PathLike[str]) -> xr.Dataset:
             f"{found.location} has damaged chunks, in {', '.join(damage)}; "
             "run its study again to recompute them"
         )
-    return open_cube(store)
+    return _chunked(unchunked(found))

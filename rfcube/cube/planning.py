@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from rfcube.cube import cost, schema
-from rfcube.cube.blocks import Block, Request, by_measure, same_rows
+from rfcube.cube.blocks import Block, by_measure, same_rows
 from rfcube.cube.cluster import Host
 from rfcube.cube.damage import find_damage
 from rfcube.cube.fibres import Job
 from rfcube.cube.files import Files
 from rfcube.cube.recipes import check_unchanged
+from rfcube.cube.request import Request, check_span
 from rfcube.cube.store import Store
 from rfcube.errors import RfcubeError
-from rfcube.limits import MAX_CUBE_CELLS
+from rfcube.limits import gibibytes
 from rfcube.measures.base import REGRET
 from rfcube.model.embeddings import RandomEmbedding
 from rfcube.model.regret import fitted_width
@@ -38,7 +39,7 @@ class Plan:
         self.damaged = bool(store and find_damage(store))
         self.records = {label: x.record(files.home) for label, x in request.recipes.items()}
         self.measures = list(by_measure(request.blocks))
-        self.labels = _labels(request.blocks)
+        self.labels = request.labels
         self.check_against(store)
         groups = by_measure(request.blocks).values()
         jobs = [job for blocks in groups for job in self._jobs(blocks, store)]
@@ -63,12 +64,7 @@ class Plan:
             if label in self.records:
                 check_unchanged(label, stored, self.records[label])
         known = store.labels if store else {}
-        sizes = [len({*self.labels[dim], *known.get(dim, ())}) for dim in schema.DIMS]
-        if math.prod(sizes) > MAX_CUBE_CELLS:
-            raise RfcubeError(
-                f"the cube's axes would span {math.prod(sizes):.1e} cells, above the limit of "
-                f"{MAX_CUBE_CELLS:.0e}; put unrelated sweeps in separate stores"
-            )
+        check_span(len({*self.labels[dim], *known.get(dim, ())}) for dim in schema.DIMS)
 
     def _is_large(self, job: Job) -> bool:
         """Whether a fibre gets a machine to itself, and its GPU if there is one."""
@@ -182,28 +178,11 @@ def _side_by_side(tasks: list[tuple[float, int]], places: int) -> float:
     return max(longest, sum(seconds * count for seconds, count in tasks) / places)
 
 
-def _labels(blocks: Sequence[Block]) -> dict[str, list[Any]]:
-    labels = {
-        dim: sorted({getattr(block.point, dim) for block in blocks}) for dim in schema.Point._fields
-    }
-    labels["N"] = np.unique(np.concatenate([block.widths for block in blocks])).tolist()
-    labels["seed"] = np.unique(np.concatenate([block.seeds for block in blocks])).tolist()
-    for measure, own in by_measure(blocks).items():
-        if axis := measure.axis:
-            found = np.concatenate([block.labels for block in own]).tolist()
-            labels[axis.name] = sorted({*labels.get(axis.name, ()), *found})
-    return labels
-
-
 def _count_fibres(blocks: Sequence[Block]) -> int:
     seeds = defaultdict(list)
     for block in blocks:
         seeds[block.point].append(block.seeds)
     return sum(len(np.unique(np.concatenate(parts))) for parts in seeds.values())
-
-
-def gibibytes(size: float) -> str:
-    return f"{size / 2**30:,.1f} GiB"
 
 
 def duration(seconds: float) -> str:

@@ -32,14 +32,18 @@ def table(value: Any, keys: Collection[str], required: Iterable[str] = ()) -> Ma
     return value
 
 
+def check_count(name: str, count: int) -> None:
+    if not 0 < count <= MAX_AXIS_LABELS:
+        raise RfcubeError(f"{name} needs from 1 to {MAX_AXIS_LABELS:,} values, not {count:,}")
+
+
 def listed(name: str, value: Any) -> list[Any]:
     """One value, or a list, range or array of them, as a list."""
     value = value.to_numpy() if hasattr(value, "to_numpy") else value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, str | Mapping) or not isinstance(value, Collection):
         return [value]
-    if not 0 < len(value) <= MAX_AXIS_LABELS:
-        raise RfcubeError(f"{name} needs from 1 to {MAX_AXIS_LABELS:,} values, not {len(value):,}")
+    check_count(name, len(value))
     return list(value)
 
 

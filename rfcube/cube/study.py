@@ -11,6 +11,7 @@ from rfcube.cube.recipes import BUILT_IN, CorpusRecipe, Recipe, parse_recipe
 from rfcube.cube.settings import listed, located, location, table
 from rfcube.cube.sweeps import ALL, Sweep, shared_keys
 from rfcube.errors import RfcubeError, nearest
+from rfcube.limits import MAX_CELLS
 
 PathLike = str | os.PathLike[str]
 
@@ -51,12 +52,15 @@ def _parse(settings: Mapping[str, Any], folder: Path) -> Study:
     for label, recipe in {**{name: {} for name in BUILT_IN}, **datasets}.items():
         with located(f"datasets.{label}"):
             recipes[label] = parse_recipe(recipe, folder, BUILT_IN.get(label))
-    sweeps = []
+    sweeps, cells = [], 0
     for number, sweep in enumerate(listed("sweep", settings["sweep"]), 1):
         with located(f"sweep {number}"):
             sweeps.append(Sweep.parse(sweep, settings))
             for label in sweeps[-1].datasets:
                 _check_dataset(sweeps[-1], label, recipes)
+                context = getattr(recipes[label], "reading", {}).get("context", 1)
+                if (cells := cells + sweeps[-1].cells(context == 1)) > MAX_CELLS:
+                    raise RfcubeError(f"the study asks for more than {MAX_CELLS:,} cells; split it")
     used = {label: recipes[label] for sweep in sweeps for label in sweep.datasets}
     return Study(location("store", settings["store"], folder), used, sweeps)
 

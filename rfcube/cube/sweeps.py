@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rfcube.cube.settings import listed, located, table
+from rfcube.cube.settings import check_count, listed, located, table
 from rfcube.errors import RfcubeError, one_of, real_number, whole_number
 from rfcube.limits import (
     MAX_ALPHA,
@@ -74,6 +74,7 @@ def _axis_labels(axis: Axis, setting: Any) -> list[int]:
         with located(axis.name):
             spaced = _log_spaced(item, axis.most) if isinstance(item, Mapping) else None
         labels.update(spaced or [whole_number(axis.name, item, axis.least, axis.most)])
+        check_count(axis.name, len(labels))
     return sorted(labels)
 
 
@@ -121,6 +122,7 @@ class Sizes:
                 sizes.fixed.append(ALL)
             else:
                 sizes.fixed.append(whole_number(name, item, 1, _LARGEST[name]))
+            check_count(name, len(sizes.fixed) + len(sizes.phi) + len(sizes.gamma_beta))
         return sizes
 
     def _add_rule(self, name: str, rule: Mapping[str, Any]) -> None:
@@ -129,8 +131,7 @@ class Sizes:
         elif "gamma" in rule or "beta" in rule:
             table(rule, _RULES["N"])
             gammas, betas = (ratios(key, rule.get(key, 1)) for key in _RULES["N"])
-            if len(gammas) * len(betas) > MAX_AXIS_LABELS:
-                raise RfcubeError(f"gamma and beta give more than {MAX_AXIS_LABELS:,} widths")
+            check_count("gamma by beta", len(gammas) * len(betas))
             self.gamma_beta.extend((gamma, beta) for gamma in gammas for beta in betas)
         else:
             self.fixed.extend(_log_spaced(rule, _LARGEST[name]))
@@ -168,3 +169,12 @@ class Sweep:
         labels = sorted(set(map(alpha_label, alphas)))
         seeds = seed_labels(settings, seed_labels(study, [0]))
         return cls(datasets, d, n, N, labels, seeds, _measures({**study, **settings}, settings))
+
+    def cells(self, bigram: bool) -> int:
+        """How many it asks of one dataset, at most. A bigram's widths above d are left empty."""
+        d, N = np.unique(self.d.fixed), np.unique(self.N.fixed)
+        fixed = np.where((d != ALL) & bigram, N.searchsorted(d, "right"), len(N))
+        widths = int(fixed.sum()) + len(d) * len(self.N.gamma_beta)
+        fibres = (len(set(self.n.fixed)) + len(self.n.phi)) * len(self.alphas or [0])
+        depth = sum(len(labels or [0]) for labels in self.measures.values())
+        return max(len(d) * len(N), widths * fibres * len(self.seeds) * depth)

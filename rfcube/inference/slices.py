@@ -23,9 +23,17 @@ def stacked(cells: pd.DataFrame, name: str, over: str, keys: Sequence[str]) -> x
 
 
 def slices_by_width(cells: pd.DataFrame) -> Iterator[xr.DataArray]:
-    """Regret along N for every point, a vocabulary size at a time, since widths often follow d."""
-    for _, part in cells.groupby("d"):
-        yield stacked(part, "regret", "N", Point._fields)
+    """Regret along N for every point, in arrays that are small or else not mostly empty."""
+    if cells.empty:
+        return
+    sizes = np.unique(cells["d"])
+    points = cells.groupby(list(Point._fields))["seed"].nunique()
+    dense = len(points) * points.max() * cells["N"].nunique()
+    if len(sizes) == 1 or dense <= max(2**13, 2 * len(cells)):
+        yield stacked(cells, "regret", "N", Point._fields)
+    else:  # widths often follow d
+        for _, half in cells.groupby(cells["d"] >= sizes[len(sizes) // 2]):
+            yield from slices_by_width(half)
 
 
 def largest_points(cells: pd.DataFrame) -> pd.DataFrame:

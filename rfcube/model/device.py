@@ -11,6 +11,7 @@ import scipy.sparse
 import scipy.special
 
 from rfcube.errors import RfcubeError, one_of
+from rfcube.limits import check_memory
 from rfcube.model.blas import serial_blas
 
 Array = Any  # a NumPy or a CuPy array
@@ -52,6 +53,10 @@ class Device:
     def panel(self, width: int) -> int:
         """Columns of X that are stored together."""
         return self.tiles_to_panel * self.tile(width)
+
+    def check_room(self, what: str, floats: float) -> None:
+        if self.name == "cpu":  # a GPU refuses by itself
+            check_memory(what, 8 * floats)
 
     def sparse(self, matrix: scipy.sparse.csr_array) -> Any:
         return matrix

@@ -35,6 +35,8 @@ class Embedding(ABC):
         size: int | None = None,
     ) -> list[Array]:
         """diag(weights) Ω[rows, columns], cut into contiguous panels of `size` columns."""
+        fit = f"a fit of {len(rows):,} contexts at N = {len(columns):,}"
+        device.check_room(fit, len(columns) * (len(rows) + len(columns) / 2))
         tiles = [columns[tile] for tile in spans(len(columns), size or device.panel(len(columns)))]
         panels = [device.xp.empty((len(rows), len(tile))) for tile in tiles]
         scale = device.xp.asarray(weights)[:, None]
@@ -49,6 +51,7 @@ class Embedding(ABC):
 
     def matrix(self, rows: np.ndarray, width: int, device: Device) -> Array:
         """The first `width` columns on these rows."""
+        device.check_room(f"a {len(rows):,} × {width:,} embedding", len(rows) * width)
         matrix, columns = device.xp.empty((len(rows), width)), np.arange(width)
 
         def fill(part: slice) -> None:

@@ -79,6 +79,7 @@ def fit(
     chosen, contexts = select_device(device), Contexts.of(counts)
     N, rows = whole_number("N", N, 1, MAX_WIDTH), contexts.counts.shape[0]
     source = as_embedding(embedding, rows, N, seed)
+    Device().check_room(f"a model of width {N:,}", N * (rows + 2 * len(contexts)))
     omega = source.matrix(np.arange(rows), N, Device())
     return Fit(omega, _coefficients(contexts, omega, source.full_rank(len(contexts)), chosen))
 

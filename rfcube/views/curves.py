@@ -15,15 +15,25 @@ _AXES = ("dataset", "alpha", "beta", "gamma", "phi", "d", "n", "N", "k", "steps"
 _FOLLOWS = {"N": "gamma", "gamma": "N", "n": "phi", "phi": "n"}  # one of a pair fixes the other
 
 
+def _follows_d(cells: pd.DataFrame, names: list[str]) -> bool:
+    """Whether each d has an n of its own, as all the pairs that `rare = "drop"` leaves do."""
+    others = [name for name in names if name != "n"]
+    points = cells[["d", *names]].drop_duplicates()
+    one_each = not points.duplicated(["d", *others]).any()
+    return one_each and len(points.drop_duplicates(names)) > len(points.drop_duplicates(others))
+
+
 def series_of(cells: pd.DataFrame, x: str) -> tuple[list[str], str]:
     """The columns that tell the curves apart, and a title that gives the constant ones."""
     ruled = [size for size in ("N", "n") if _FOLLOWS[size] in cells and x != _FOLLOWS[size]]
     skipped = {x, _FOLLOWS.get(x), *ruled}
-    distinct = cells[
-        [name for name in _AXES if name in cells and name not in skipped]
-    ].drop_duplicates()
+    names = [name for name in _AXES if name in cells and name not in skipped]
+    constant: list[str] = []
     by: list[str] = []
-    constant, count = [], 1
+    if x == "d" and "n" in names and _follows_d(cells, names):
+        names.remove("n")
+        constant.append("n varies with d")
+    distinct, count = cells[names].drop_duplicates(), 1
     for name in distinct:
         if distinct[name].nunique() == 1:
             constant.append(style.describe(name, distinct[name].iloc[0]))

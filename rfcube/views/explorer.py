@@ -1,16 +1,14 @@
 """The live explorer: widgets that choose a slice, and the figure, fit and code for it."""
 
 import io
-import os
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import panel as pn
-import xarray as xr
 
 from rfcube.cube.export import csv_bytes
-from rfcube.cube.opening import is_as_opened, open_sound
 from rfcube.cube.schema import DIMS
 from rfcube.errors import RfcubeError
 from rfcube.inference.exponents import fit_exponent
@@ -19,11 +17,10 @@ from rfcube.measures import all_measures
 from rfcube.views import style
 from rfcube.views.canvas import Canvas
 from rfcube.views.curves import series_of
-from rfcube.views.figures import counterpart, with_axis
+from rfcube.views.figures import counterpart, measure_figure, regret_figure, with_axis
 from rfcube.views.source import Source
 from rfcube.views.what_if import WhatIf
 
-_FOLLOW_MILLISECONDS = 3000
 _NONE = "nothing"
 _ORDER = ("dataset", "alpha", "d", "n", "N")  # each choice narrows those after it
 
@@ -135,19 +132,17 @@ class Explorer:
             self.cells = pd.DataFrame(columns=[x])
             self._figure = style.notice("No cell has been filled yet.")
             return self.canvas.show(self._figure)
+        cube, laws, limits = self.source.cube, self.laws.value, self.limits.value
         if name == "regret":
-            method, arguments = (
-                "regret",
-                {"x": x, "laws": self.laws.value, "limits": self.limits.value},
-            )
-            names = [*self.laws.value, "collision"]
+            method, arguments = "regret", {"x": x, "laws": laws, "limits": limits}
+            names, figure = [*laws, "collision"], partial(regret_figure, laws=laws, limits=limits)
         else:
             method, arguments = "measure", {"name": name, "x": x}
-            names = [name, *counterpart(name, self.source.cube)]
-        plots = self.source.slice(names, selection)
-        self.cells = with_axis(plots.cells(names), x).dropna(subset=name)
+            names = [name, *counterpart(name, cube)]
+            figure = partial(measure_figure, name=name, cube=cube)
+        self.cells = with_axis(self.source.cells(names, selection), x).dropna(subset=name)
         try:
-            self._figure = getattr(plots, method)(**arguments)
+            self._figure = figure(self.cells, x)
         except RfcubeError as error:
             self._figure = style.notice(str(error))
         self._show_figure()
@@ -192,39 +187,3 @@ class Explorer:
         width = self.cells["N"].max() if len(self.cells) else 1
         with pn.io.hold():
             self.canvas.show(self.what_if.over(self._figure, self.x.value, width))
-
-
-def _page(source: Source) -> Any:
-    explorer = Explorer(source)
-    if source.location:
-        pn.state.add_periodic_callback(explorer.follow, _FOLLOW_MILLISECONDS)
-    return explorer.layout()
-
-
-def in_notebook(cube: xr.Dataset) -> Any:
-    pn.extension()
-    return _page(Source(cube, follow=is_as_opened(cube)))
-
-
-def serve(store: str | os.PathLike[str], port: int, browser: bool) -> None:
-    """Serve the explorer on loopback until interrupted."""
-    from bokeh.server.util import bind_sockets
-
-    cube = open_sound(store)
-    sockets, port = bind_sockets("127.0.0.1", port)  # to learn a free port's number
-    for socket in sockets:
-        socket.close()
-    origins = [f"{host}:{port}" for host in ("127.0.0.1", "localhost")]
-    server = pn.serve(
-        lambda: _page(Source(cube, follow=True)),
-        address="127.0.0.1",
-        port=port,
-        websocket_origin=origins,
-        title="rfcube",
-        show=browser,
-        verbose=False,
-        start=False,
-    )
-    server.start()
-    print(f"Exploring at http://{origins[0]}/ until Ctrl-C", flush=True)
-    server.io_loop.start()

@@ -13,11 +13,9 @@ from rfcube.cube.schema import Point
 from rfcube.data.corpus import Corpus
 from rfcube.data.synthetic import zipf_probabilities
 from rfcube.errors import RfcubeError, nearest
-from rfcube.inference.exponents import fit_exponent
-from rfcube.inference.slices import largest_points, slices_by_width
 from rfcube.laws import bias_limit
-from rfcube.views import style
-from rfcube.views.curves import curves, series_of
+from rfcube.views import maps, style
+from rfcube.views.curves import curves
 
 _COMPANIONS = {"learned_regret": "regret", "bias": "law_bias", "variance": "law_variance"}
 _LINE_LABELS = {"regret": "random embedding", "law_bias": "law", "law_variance": "law"}
@@ -51,6 +49,19 @@ def regret_figure(
         sizes = (cells[name].to_numpy() for name in ("d", "N", "alpha", "collision"))
         cells = cells.assign(**{regime: bias_limit(*sizes, regime)})  # type: ignore[call-arg]
     return curves(with_axis(cells, x), x, "regret", "regret", lines, **scales)
+
+
+def measure_figure(
+    cells: pd.DataFrame,
+    x: str,
+    name: str,
+    cube: xr.Dataset,
+    logx: bool | None = None,
+    logy: bool | None = None,
+) -> Any:
+    title, lines = cube[name].attrs.get("long_name", name), counterpart(name, cube)
+    logy = False if logy is None and "accuracy" in name else logy
+    return curves(with_axis(cells, x), x, name, title, lines, logx, logy)
 
 
 def rank_frequency(corpus: Corpus, title: str = "") -> Any:
@@ -158,47 +169,12 @@ class Plots:
         **labels: Any,
     ) -> Any:
         """Any variable, with its counterpart as a line: the unconstrained model's, say."""
-        lines = counterpart(name, self._cube)
-        cells = with_axis(self.cells([name, *lines], **labels), x)
-        logy = False if logy is None and "accuracy" in name else logy
-        return curves(
-            cells, x, name, self._cube[name].attrs.get("long_name", name), lines, logx, logy
-        )
+        cells = self.cells([name, *counterpart(name, self._cube)], **labels)
+        return measure_figure(cells, x, name, self._cube, logx, logy)
 
     def heatmap(self, x: str = "N", y: str = "n", variable: str = "regret", **labels: Any) -> Any:
         """The seed mean of a variable over two axes. Empty and zero cells are left blank."""
-        cells = self.cells([variable], **labels)
-        if x == y or not {x, y} <= set(cells):
-            raise RfcubeError(f"a heat map needs two different axes, not '{x}' and '{y}'")
-        free, constants = series_of(cells.drop(columns=y), x)
-        if free and cells.groupby([x, y])[free].nunique().max(axis=None) > 1:
-            raise RfcubeError(
-                f"a heat map has one value a cell: select one {' and one '.join(free)}"
-            )
-        grid = cells.groupby([x, y])[variable].mean().unstack().dropna(how="all")
-        if hidden := (grid == 0).sum(axis=None):
-            constants += f" ({hidden} at 0 not shown)"
-        if not (grid := grid.where(grid > 0)).notna().any(axis=None):
-            return style.notice(f"No cell of this selection has {variable} above 0.")
-        names = [list(map(style.label_text, axis)) for axis in (grid.index, grid.columns)]
-        axes = [hv.Dimension(f"{dim} label", label=style.TITLES.get(dim, dim)) for dim in (x, y)]
-        rows = [
-            (a, b, grid.iloc[i, j]) for i, a in enumerate(names[0]) for j, b in enumerate(names[1])
-        ]
-        low, high = grid.min(axis=None), grid.max(axis=None)
-        colours = {
-            "cmap": "viridis",
-            "colorbar": True,
-            "logz": bool(high > 10 * low),
-            "clim": (low, high * (1 + 1e-9)),
-        }
-        figure = style.styled(
-            hv.HeatMap(rows, axes, variable),
-            {"tools": ["hover"]},
-            {"show_values": False},
-            **colours,
-        )
-        return style.framed(figure, constants, xrotation=60, clabel=variable.replace("_", " "))
+        return maps.heatmap(self.cells([variable], **labels), x, y, variable)
 
     def regime_map(self, **labels: Any) -> Any:
         """Fitted exponents over predicted ones, at (α, β = log N / log d), in one colour scale.
@@ -206,53 +182,7 @@ class Plots:
         The background is the limit's exponent: α − 1 above α = 1, and 0 below. Each marker is the
         local slope along N, at the largest d and n of its α.
         """
-        cells = self.cells([], **labels)
-        frames = [
-            fit_exponent(x, offset=False)["local_slope"].to_dataframe()
-            for x in slices_by_width(largest_points(cells))
-        ]
-        if (
-            not frames
-            or (slopes := pd.concat(frames).reset_index().dropna(subset="local_slope")).empty
-        ):
-            return style.notice("Exponents need two widths with regret above 0.")
-        slopes["beta"] = np.log(slopes["N"]) / np.log(slopes["d"])
-        slopes["predicted"] = np.maximum(slopes["alpha"] - 1, 0)
-        edges = np.linspace(
-            min(0.25, slopes["alpha"].min() - 0.15), max(1.75, slopes["alpha"].max() + 0.25), 101
-        )
-        axes = [
-            hv.Dimension("alpha", label=style.TITLES["alpha"]),
-            hv.Dimension("beta", label="β = log N / log d"),
-        ]
-        exponent = hv.Dimension("local_slope", label="exponent along N")
-        predicted = np.maximum((edges[1:] + edges[:-1]) / 2 - 1, 0)
-        colours = {"cmap": "cividis", "clim": (0, edges[-1] - 1)}
-        ground = hv.Image(
-            np.tile(predicted, (2, 1)), axes, exponent, bounds=(edges[0], 0, edges[-1], 1.03)
-        )
-        marks = hv.Points(slopes, axes, [exponent, "predicted", "dataset", "d", "n", "N"])
-        screen = {"size": 13, "line_color": "white", "tools": ["hover"]}
-        layers = [
-            style.styled(ground, {}, {}, colorbar=True, clabel=exponent.label, **colours),
-            style.styled(
-                hv.VLine(1),
-                {"line_width": 1, "line_dash": "dotted"},
-                {"linewidth": 0.8, "linestyle": ":"},
-                color="white",
-            ),
-            style.styled(
-                marks,
-                screen,
-                {"s": 70, "edgecolors": "white"},
-                color="local_slope",
-                **colours,
-            ),
-        ]
-        title = "Fitted exponents (markers) on predicted ones (background)"
-        return style.framed(
-            hv.Overlay(layers), title, False, xlim=(edges[0], edges[-1]), ylim=(0, 1.03)
-        )
+        return maps.regime_map(self.cells([], **labels))
 
     def zipf(self, dataset: str | None = None) -> Any:
         """A corpus's rank-frequency curve, with its Zipf fit. It needs the corpus's files."""

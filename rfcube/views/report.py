@@ -14,8 +14,7 @@ from bokeh.embed import components
 from bokeh.resources import Resources
 
 from rfcube import __version__
-from rfcube.atomic import replacing
-from rfcube.cube.export import output_path
+from rfcube.atomic import output_path, replacing
 from rfcube.cube.opening import open_sound
 from rfcube.cube.schema import LAWS, Point
 from rfcube.cube.summary import describe

@@ -6,7 +6,7 @@ from typing import Any
 import holoviews as hv
 import matplotlib
 
-from rfcube.cube.export import output_path
+from rfcube.atomic import output_path
 from rfcube.views.style import PAPER, plot_options
 
 _SHARED = ("title", "xlabel", "ylabel", "xlim", "ylim", "logx", "logy", "show_legend", "show_grid")

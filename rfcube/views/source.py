@@ -8,7 +8,7 @@ import xarray as xr
 
 from rfcube.cube.damage import chunk_key
 from rfcube.cube.filled import filled_cells, has_axes
-from rfcube.cube.opening import open_unchunked
+from rfcube.cube.opening import unchunked
 from rfcube.cube.schema import DIMS
 from rfcube.cube.store import Store
 from rfcube.errors import RfcubeError
@@ -50,12 +50,11 @@ class Source:
         ]
         before, self._state = self._state, hash(tuple(store.files.read(keys)))
         if before != self._state:
-            self._take(open_unchunked(self.location))
+            self._take(unchunked(store))
         return before != self._state
 
-    def slice(self, names: Sequence[str], labels: dict[str, Any]) -> Plots:
-        """The figures of one selection, read into memory."""
+    def cells(self, names: Sequence[str], labels: dict[str, Any]) -> pd.DataFrame:
+        """The filled cells of one selection."""
         part = self.cube[list(dict.fromkeys(["regret", *names]))]
-        return Plots(
-            part.sel({dim: at for dim, at in labels.items() if dim in part.dims}).compute()
-        )
+        part = part.sel({dim: at for dim, at in labels.items() if dim in part.dims})
+        return Plots(part.compute()).cells(names)
