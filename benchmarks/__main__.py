@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-for name in ("fit", "corpus", "inference", "measures", "sweep", "large_cube"):
+for name in (
+    *("fit", "shapes", "functions", "corpus", "inference", "measures"),
+    *("sweep", "plan", "large_cube", "ragged"),
+):
     print(f"\n{name}.py", flush=True)
     subprocess.run(
         [sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]], check=True

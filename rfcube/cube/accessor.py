@@ -45,9 +45,9 @@ def _follow(cube: xr.Dataset, dim: str, labels: xr.DataArray) -> xr.Dataset:
 def _with_data(cube: xr.Dataset, cells: Positions, largest: list[str]) -> xr.Dataset:
     """The labels that these cells have. Along each of `largest`, only the greatest."""
     table = pd.DataFrame(cells)
-    follow: dict[str, tuple[list[str], pd.Series]] = {}
+    follow: dict[str, Any] = {}
     for dim in [dim for dim in largest if dim in cells and len(table)]:
-        keys = [key for key in ("dataset", "d") if key in cells and key not in (dim, *follow)]
+        keys = [key for key in DIMS[:2] if key in cells and key not in (dim, *follow)]
         labels = pd.Series(cube[dim].values[table[dim]], table.index)
         groups = [table[key] for key in keys]
         top = labels.groupby(groups).transform("max") if keys else labels.max()
