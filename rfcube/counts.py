@@ -35,8 +35,8 @@ def as_counts(counts: Any) -> sparse.csr_array:
         counts.sum_duplicates()
     entries = counts.data.astype(np.float64, copy=False), counts.indices, counts.indptr
     matrix, least = sparse.csr_array(entries, counts.shape), counts.data.min(initial=1)
-    if not (least >= 0 and np.isfinite(counts.data.max(initial=0))):
-        raise RfcubeError("counts must be finite and not negative")
+    if not (least >= 0 and float(counts.data.max(initial=0)) < 1e140):  # they get squared
+        raise RfcubeError("counts must be finite and not negative, and below 1e140")
     if least == 0:
         matrix = matrix.copy()
         matrix.eliminate_zeros()
@@ -62,6 +62,10 @@ class Contexts:
     def __init__(self, counts: sparse.csr_array) -> None:
         seen = np.flatnonzero(np.diff(counts.indptr))
         totals, squares = _row_sums(counts.data, counts.indptr[seen])
+        if totals.min() < 1e-140:
+            raise RfcubeError(
+                "a row of counts sums to less than 1e-140: scale it up, or set it to 0"
+            )
         order = np.argsort(-totals, kind="stable")
         self.counts = counts
         self.rows = seen[order]

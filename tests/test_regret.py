@@ -102,6 +102,31 @@ def test_a_dependent_column_under_steep_weights(repeated):
     assert_allclose(found, np.insert(expected, repeated, expected[repeated]), rtol=1e-7)
 
 
+@pytest.mark.parametrize(("alpha", "noise"), [(0, 1e-7), (4, 1e-4), (8, 1e-3)])
+def test_an_embedding_that_nearly_spans_the_targets(alpha, noise):
+    rng = np.random.default_rng(0)
+    rows = rng.dirichlet(np.ones(3), 70)
+    counts = sparse.csr_array(rows * np.arange(1.0, 71)[:, None] ** -alpha)
+    omega = rows @ rng.normal(size=(3, 40)) + noise * rng.normal(size=(70, 40))
+    expected = precise_regret(counts, omega)
+    for top in (3, 40):
+        found = regret_curve(counts, range(top + 1), embedding=omega)
+        assert_allclose(found, expected[: top + 1], rtol=1e-6)
+
+
+def test_heavy_contexts_whose_signs_are_dependent():
+    counts = sparse.csr_array(np.where(np.arange(40) < 3, 1e14, 1)[:, None])
+    expected = precise_regret(counts, embedding(40, 20, 3, "rademacher"))
+    assert_allclose(regret_curve(counts, range(21), 3, "rademacher"), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("counts_by", "omega_by"), [(1e-130, 1), (1e130, 1), (1, 1e-160)])
+def test_scale_makes_no_difference(counts_by, omega_by):
+    counts, omega = sample(d=60, n=10**4, alpha=1.0), embedding(60, 20)
+    found = regret_curve(counts * counts_by, 20, embedding=omega * omega_by)
+    assert_allclose(found, least_squares_regret(counts, omega, [20])[0], rtol=1e-9)
+
+
 def test_signs_can_leave_regret_at_full_width():
     counts = sample(d=4, n=1000, alpha=1.0, collision=0.5)
     ranks = [np.linalg.matrix_rank(embedding(4, 4, seed, "rademacher")) for seed in range(20)]
@@ -186,6 +211,8 @@ def test_memory_follows_the_matrix(alpha, allowance):
     [
         ({"counts": [[1, -1]]}, "not negative"),
         ({"counts": [[np.nan, 1]]}, "finite"),
+        ({"counts": [[1e150, 1]]}, "below 1e140"),
+        ({"counts": [[1e-150, 0]]}, "scale it up"),
         ({"counts": [[0, 0]]}, "no pairs"),
         ({"counts": [1, 2]}, "matrix"),
         ({"widths": [1.5]}, "whole numbers"),

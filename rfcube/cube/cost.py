@@ -13,7 +13,8 @@ from rfcube.cube.samplers import SampleSize
 from rfcube.measures.base import Shape
 from rfcube.model.blas import serial_blas
 from rfcube.model.device import Device
-from rfcube.model.regret import is_nearly_square, lead_columns
+from rfcube.model.householder import is_nearly_square
+from rfcube.model.regret import leads
 
 PROCESS_BYTES = 300 * 2**20  # an idle worker, with its libraries loaded
 
@@ -47,33 +48,24 @@ class Price(NamedTuple):
         return self.serial + (self.seconds - self.serial) / threads
 
 
-def _lead(size: SampleSize, seen: float, width: int) -> int:
-    """The columns that the fit is likely to reflect, from Zipf's tail."""
-    power = 1 - size.steepness or 1e-9
-    return lead_columns(lambda k: ((seen + 0.5) ** power - (k + 0.5) ** power) / power, seen, width)
-
-
 def _fit_flops(size: SampleSize, words: float, width: int) -> float:
-    seen, lead = size.seen, _lead(size, size.seen, width)
+    seen = size.seen
     sparse = size.distinct_pairs * (80 if seen * width > 2**22 else 25)  # out of cache, or in it
     product = min(sparse, 2 * seen * words)
-    if lead == width and is_nearly_square(seen, width):
+    if not (tries := leads(size.tail, seen, width)):
         return (3.2 * seen**2 + product) * seen
-    return width * ((seen + words) * (width + 10 * lead + 100) + width**2 / 3 + product)
+    return width * ((seen + words) * (width + 10 * tries[0] + 100) + width**2 / 3 + product)
 
 
 def _fit_floats(size: SampleSize, d: int, width: int, threads: int) -> float:
-    """An upper bound, whichever route the fit takes."""
+    """An upper bound, for the routes that a random Ω takes."""
     seen, device = most_contexts(size), Device(threads)
-    panel, block = (
-        min(width, device.panel(width)),
-        max(device.least_block * width, 2 * device.chunk),
-    )
+    panel, block = min(width, device.panel(width)), device.block(width) * width
     factor = width * (0.6 * width + 5 * panel) + min(seen * width / 4, 16 * threads * panel**2)
     if is_nearly_square(size.seen - (seen - size.seen), width):
         factor = max(factor, seen * (seen + 3 * threads * min(width, device.tile(width))))
-    elif size.steepness > 1:
-        factor += 4 * seen * _lead(size, size.seen, width)
+    else:  # NumPy's QR copies the columns that are reflected
+        factor += 4 * seen * leads(size.tail, size.seen, width)[0]
     # A thread that solves a block of next words holds a few copies of it.
     return seen * width + factor + min(threads, d / device.least_block + 3) * 5 * block
 

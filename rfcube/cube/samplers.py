@@ -1,6 +1,7 @@
 """Samplers: all that a worker needs to draw the samples of one dataset at one d."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,9 +22,13 @@ class SampleSize(NamedTuple):
     seen: float
     distinct_pairs: float
     draws: float
-    steepness: float  # the α of its context counts; 0 where they cannot be steep
+    tail: Callable[[int], float]  # the weight of the contexts after the k most frequent
     rows: int  # of its count matrix: the possible contexts
     true_pairs: float  # entries of its truth
+
+
+def _zipf_tail(seen: float, power: float, k: int) -> float:
+    return ((seen + 0.5) ** power - (k + 0.5) ** power) / power
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ class SyntheticSampler:
         p, weights = zipf_terms(point.d, point.alpha)
         draws = self.rows.expected_draws(point.d, point.n, point.alpha)
         seen, entries = float(-np.expm1(-point.n * p) @ weights), self.rows.successors(point.d)
-        return SampleSize(seen, draws, draws, point.alpha, point.d, point.d * entries)
+        tail = functools.partial(_zipf_tail, seen, 1 - point.alpha or 1e-9)
+        return SampleSize(seen, draws, draws, tail, point.d, point.d * entries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +73,10 @@ class CorpusSampler:
         if point.n == self.pairs:
             return self.counts
         return subsample(stream("corpus", self.rare, point.d, point.n, seed), self.counts, point.n)
+
+    @functools.cached_property
+    def _tails(self) -> np.ndarray:
+        return np.sort(self.counts.sum(axis=1)).cumsum()[::-1]
 
     @functools.cached_property
     def _whole(self) -> Contexts:
@@ -93,7 +103,8 @@ class CorpusSampler:
         distinct = np.minimum(share * self.counts.data, 1).sum()
         tested = self.counts if self.test_counts is None else self.test_counts
         draws = self.counts.nnz * (share < 1)
-        return SampleSize(float(seen), float(distinct), draws, 0, tested.shape[0], tested.nnz)
+        tail = self._tails.item
+        return SampleSize(float(seen), float(distinct), draws, tail, tested.shape[0], tested.nnz)
 
 
 Sampler = SyntheticSampler | CorpusSampler

@@ -69,6 +69,8 @@ class Factor:
         Rounding in XᵀX reaches q_j multiplied by this.
         """
         xp, steps = self._device.xp, list(self.steps())
+        if self._device.to_host(self._norms).min() < 1e-140:
+            raise np.linalg.LinAlgError("XᵀX underflows")
         noise = np.random.default_rng(0).standard_normal((_PROBES, self.width))
         probes = xp.asarray(noise) * self._norms
         solve(probes, steps)
@@ -79,13 +81,10 @@ class Factor:
         solve(product, self.steps())
         return column_squares(product, self._device.xp)
 
-    def curve(self, baseline: float, gains: np.ndarray) -> np.ndarray:
-        """Regret at widths 0, 1, …. Raises LinAlgError if rounding may have cost its digits."""
-        amplification, last = self.amplification(), baseline - gains.sum()
-        error = EPSILON * (baseline + gains @ amplification + last * amplification.max())
-        if not error < TOLERANCE * last:
-            raise np.linalg.LinAlgError("XᵀX is too ill-conditioned")
-        return climb(last, gains)
+    def error(self, baseline: float, gains: np.ndarray) -> float:
+        """About how many times ε rounding may have moved the regret that these gains leave."""
+        amplification = self.amplification()
+        return baseline + gains @ amplification + abs(baseline - gains.sum()) * amplification.max()
 
 
 def trusted_steps(panels: list[Array], device: Device, pool: Executor) -> list[Array]:
@@ -100,10 +99,18 @@ def trusted_steps(panels: list[Array], device: Device, pool: Executor) -> list[A
 def fast_curve(
     panels: list[Array], targets: Targets, baseline: float, device: Device, pool: Executor
 ) -> np.ndarray:
-    """Regret at widths 0, 1, …. It raises as `Factor.curve` does."""
+    """Regret at widths 0, 1, …. It raises as `checked_curve` does."""
     factor = Factor(panels, device, pool)
-    gains = sum(targets.map(lambda block: factor.gains(block.times(panels)), factor.width, pool))
-    return factor.curve(baseline, device.to_host(gains))
+    blocks = targets.map(lambda block: factor.gains(block.times(panels)), factor.width, pool)
+    gains = device.to_host(sum(blocks))
+    return checked_curve(baseline - gains.sum(), gains, factor.error(baseline, gains))
+
+
+def checked_curve(last: float, gains: np.ndarray, error: float) -> np.ndarray:
+    """`climb`; or LinAlgError, if ε × `error` would cost the last regret its digits."""
+    if not EPSILON * error < TOLERANCE * last:
+        raise np.linalg.LinAlgError("too many digits were lost")
+    return climb(last, gains)
 
 
 def climb(last: float, gains: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ class Device:
     xp: Any = np
     special: Any = scipy.special
     chunk = 2**17  # entries of Ω drawn at once: they stay in cache
-    least_block = 512  # next words solved at once
+    least_block = 512
     sparse_cost = 16  # dense multiply-adds that take as long as a sparse one
     tiles_to_panel = 4  # `syrk` wastes nothing on the diagonal, so panels can be wide
 
@@ -53,6 +53,10 @@ class Device:
     def panel(self, width: int) -> int:
         """Columns of X that are stored together."""
         return self.tiles_to_panel * self.tile(width)
+
+    def block(self, width: int) -> int:
+        """The most next words that are solved at once."""
+        return max(self.least_block, 2 * self.chunk // max(width, 1))
 
     def check_room(self, what: str, floats: float) -> None:
         if self.name == "cpu":  # a GPU refuses by itself

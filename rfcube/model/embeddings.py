@@ -46,7 +46,8 @@ class Embedding(ABC):
                 block = self.block(rows[part], tile, device)
                 device.xp.multiply(block, scale[part], out=panel[part])
 
-        list(pool.map(fill, spans(len(rows), device.chunk // len(tiles[0]) + 1)))
+        if tiles:
+            list(pool.map(fill, spans(len(rows), device.chunk // len(tiles[0]) + 1)))
         return panels
 
     def matrix(self, rows: np.ndarray, width: int, device: Device) -> Array:

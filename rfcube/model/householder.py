@@ -9,10 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from rfcube.model.cholesky import Factor, climb
+from rfcube.counts import Contexts
+from rfcube.model.cholesky import Factor, checked_curve, climb
 from rfcube.model.device import Array, Device
-from rfcube.model.targets import Block, Targets
+from rfcube.model.targets import Block, Targets, target_matrix, targets_of
 from rfcube.model.tiles import column_squares, columns_of, invert_upper, spans
+
+
+def is_nearly_square(seen: float, width: int) -> bool:
+    return seen <= 1.1 * width + 8
 
 
 def _factorise(panel: Array, xp: Any) -> Array:
@@ -43,7 +48,7 @@ def deflated_curve(
     """Regret at widths 0, 1, …, for steep weights. `vectors` holds the first columns of X.
 
     Reflecting those h columns takes the h heaviest rows out of the problem. The rest, in `panels`,
-    is flat enough for the fast route, and this raises as that does. Its targets are the light
+    is flat enough for the fast route, and this raises as `checked_curve` does. Its targets are the light
     rows of Y less a matrix of rank h, which is never formed. X is overwritten.
     """
     xp, lead = device.xp, vectors.shape[1]
@@ -61,7 +66,7 @@ def deflated_curve(
     factor = Factor(panels, device, pool) if panels else None
 
     def squares(block: Block) -> Array:
-        """Each column's gain; then the change in the light rows' squared norm."""
+        """The gains; then the change in the light rows' squared norm, and its scale."""
         product, heavy = block.times([vectors, *panels]), block.head[:lead].T
         mixing = (product[:, :lead] + heavy @ top) @ triangle
         change = -(mixing * product[:, :lead]).sum()
@@ -69,23 +74,25 @@ def deflated_curve(
         change -= (mixing * product[:, :lead]).sum()
         gains = [factor.gains(product[:, lead:])] if factor else []
         first = column_squares(heavy - mixing @ top.T, xp)
-        return xp.concatenate([first, *gains, change.reshape(1)])
+        scale = column_squares(mixing, xp) @ overlap[:, :lead].diagonal()
+        return xp.concatenate([first, *gains, change.reshape(1), scale.reshape(1)])
 
     sums = device.to_host(sum(targets.map(squares, overlap.shape[1], pool, dense=lead)))
-    left = max(energy[lead:].sum() + sums[-1], 0.0)
-    rest = factor.curve(left, sums[lead:-1]) if factor else np.array([left])
-    return np.append(climb(rest[0], sums[:lead]), rest[1:])
+    gains, light, (change, scale) = sums[:-2], energy[lead:].sum(), sums[-2:]
+    error = light + scale + (factor.error(light + change, gains[lead:]) if factor else 0)
+    return checked_curve(light + change - gains[lead:].sum(), gains, error)
 
 
 def complete_curve(
-    panels: list[Array], targets: Targets, device: Device, pool: Executor
+    panels: list[Array], contexts: Contexts, device: Device, pool: Executor
 ) -> np.ndarray:
-    """Regret at widths 0, 1, …, for a nearly square X, from the whole S × S orthogonal Q.
+    """Regret at widths 0, 1, …, as the sum of ‖Yᵀq_j‖² over j > N for the whole S × S orthogonal Q.
 
-    Nothing is subtracted: the regret at N is the sum of ‖Yᵀq_j‖² over j > N. X is overwritten.
+    Nothing is subtracted, so it never fails. For a nearly square X it forms Q. Otherwise it
+    reflects Y as a dense matrix, which is slow. X is overwritten.
     """
     xp, tiles, seen = device.xp, columns_of(panels), len(panels[0])
-    starts = [tile.start for tile in tiles]
+    starts, size, width = [tile.start for tile in tiles], tiles[0].stop, tiles[-1].stop
     vectors = [panel[start:] for panel, start in zip(panels, starts, strict=True)]
     triangles: list[Future[Array]] = []
 
@@ -101,8 +108,24 @@ def complete_curve(
             _reflect(basis[starts[k] :], vectors[k], triangles[k].result(), device)
         return basis
 
+    def reflected_squares(dense: Array) -> Array:
+        for start, own, triangle in zip(starts, vectors, triangles, strict=True):
+            _reflect(dense[start:], own, triangle.result().T, device)
+        return column_squares(dense.T, xp)
+
     for index in range(len(panels)):
         triangles.append(pool.submit(factorise, index))
-    bases = list(pool.map(columns_of_q, spans(seen, tiles[0].stop)))
-    gains = sum(targets.map(lambda block: column_squares(block.times(bases), xp), seen, pool))
-    return climb(0.0, device.to_host(gains))[: tiles[-1].stop + 1]
+    if is_nearly_square(seen, width):
+        bases, targets = (
+            list(pool.map(columns_of_q, spans(seen, size))),
+            targets_of(contexts, device),
+        )
+        gains = targets.map(lambda block: column_squares(block.times(bases), xp), seen, pool)
+    else:
+        matrix = target_matrix(contexts).tocsc()
+        words = np.flatnonzero(np.diff(matrix.indptr))
+        gains = pool.map(
+            lambda at: reflected_squares(xp.asarray(matrix[:, words[at]].toarray(order="C"))),
+            spans(len(words), size),
+        )
+    return climb(0.0, device.to_host(sum(gains)))[: width + 1]

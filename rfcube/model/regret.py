@@ -11,9 +11,9 @@ from rfcube.counts import Contexts
 from rfcube.errors import RfcubeError
 from rfcube.limits import MAX_WIDTH
 from rfcube.model.cholesky import EPSILON, TOLERANCE, fast_curve
-from rfcube.model.device import Array, Device, select_device
+from rfcube.model.device import Device, select_device
 from rfcube.model.embeddings import Embedding, as_embedding
-from rfcube.model.householder import complete_curve, deflated_curve
+from rfcube.model.householder import complete_curve, deflated_curve, is_nearly_square
 from rfcube.model.rank import independent_columns
 from rfcube.model.targets import root_weights, targets_of
 
@@ -21,23 +21,19 @@ _LEAST_LEAD = 16
 _MARGIN = 0.02  # a failed attempt wastes a whole fit, and a few more reflections cost little
 
 
-def is_nearly_square(seen: float, width: int) -> bool:
-    return seen <= 1.1 * width + 8
-
-
-def lead_columns(tail: Callable[[int], float], seen: float, width: int) -> int:
-    """How many columns to reflect before the Cholesky factor can be trusted with the rest.
+def leads(tail: Callable[[int], float], seen: float, width: int) -> list[int]:
+    """The numbers of columns worth reflecting before the Cholesky factor gets the rest, in turn.
 
     `tail(k)` is the weight of the contexts after the k most frequent, which is close to a multiple
     of the regret at width k.
     """
     if width >= seen:
-        return width
-    most = width // (8 if is_nearly_square(seen, width) else 2)
+        return []
+    most, last = (width // 8, []) if is_nearly_square(seen, width) else (width // 2, [width])
     limit, lead = _MARGIN * TOLERANCE / EPSILON * tail(width) * (seen - width) / seen, 0
     while lead <= most and tail(lead) > limit:
         lead = max(_LEAST_LEAD, 2 * lead)
-    return lead if lead <= most else width
+    return [lead, *last] if lead <= most else last
 
 
 def fitted_width(seen: int, omega: Embedding, widths: np.ndarray) -> int:
@@ -45,24 +41,32 @@ def fitted_width(seen: int, omega: Embedding, widths: np.ndarray) -> int:
     return int((widths[widths < seen] if omega.full_rank(seen) else widths).max(initial=0))
 
 
-def _curve_of(
-    contexts: Contexts, omega: Embedding, device: Device, columns: np.ndarray, lead: int
-) -> np.ndarray:
-    """Regret at each number of these columns. It may raise LinAlgError, unless `lead` is all."""
-    seen, width, weights = len(contexts), len(columns), root_weights(contexts)
-    with device.tasks(seen * width) as pool:
+def _attempt(
+    contexts: Contexts, omega: Embedding, columns: np.ndarray, lead: int, device: Device
+) -> np.ndarray | None:
+    """Regret at each number of these columns, unless it has lost its digits."""
+    weights = root_weights(contexts)
+    with suppress(np.linalg.LinAlgError), device.tasks(len(contexts) * len(columns)) as pool:
         targets = pool.submit(targets_of, contexts, device)
-
-        def panels(own: np.ndarray, size: int | None = None) -> list[Array]:
-            return omega.panels(contexts.rows, own, weights, device, pool, size) if len(own) else []
-
+        panels = omega.panels(contexts.rows, columns[lead:], weights, device, pool)
         if lead == 0:
-            return fast_curve(panels(columns), targets.result(), contexts.baseline, device, pool)
-        if lead == width and is_nearly_square(seen, width):
-            tiles = panels(columns, device.tile(width))
-            return complete_curve(tiles, targets.result(), device, pool)
-        (first,), rest = panels(columns[:lead], lead), panels(columns[lead:])
-        return deflated_curve(first, rest, targets.result(), contexts.energy, device, pool)
+            return fast_curve(panels, targets.result(), contexts.baseline, device, pool)
+        (first,) = omega.panels(contexts.rows, columns[:lead], weights, device, pool, lead)
+        return deflated_curve(first, panels, targets.result(), contexts.energy, device, pool)
+    return None
+
+
+def _sound_curve(
+    contexts: Contexts, omega: Embedding, columns: np.ndarray, tries: list[int], device: Device
+) -> np.ndarray:
+    """Regret at each number of these independent columns, by the first route that is sound."""
+    for lead in tries:
+        if (curve := _attempt(contexts, omega, columns, lead, device)) is not None:
+            return curve
+    with device.tasks(len(contexts) * len(columns)) as pool:
+        weights, size = root_weights(contexts), device.tile(len(columns))
+        panels = omega.panels(contexts.rows, columns, weights, device, pool, size)
+        return complete_curve(panels, contexts, device, pool)
 
 
 def whole_curve(
@@ -71,20 +75,17 @@ def whole_curve(
     """Regret at widths 0, 1, …, up to `fitted_width`."""
     seen = len(contexts)
     columns = np.arange(width := fitted_width(seen, omega, widths))
-    curve = partial(_curve_of, contexts, omega, device)
-    lead = partial(lead_columns, lambda k: contexts.totals[k:].sum(), seen)
+    leads_at = partial(leads, lambda k: contexts.totals[k:].sum(), seen)
+    tries = leads_at(width)
     if width and not omega.full_rank(seen):
         # The fast route fails on a dependent column, but a reflection would invent a direction.
-        with suppress(np.linalg.LinAlgError):
-            if lead(width) == 0:
-                return np.append(contexts.baseline, curve(columns, 0)[1:])
+        if 0 in tries and (curve := _attempt(contexts, omega, columns, 0, device)) is not None:
+            return np.append(contexts.baseline, curve[1:])
         columns = independent_columns(omega, contexts.rows, width, device)
+        tries = list(filter(None, tries)) if len(columns) == width else leads_at(len(columns))
     by_rank = np.zeros(len(columns) + 1)  # 0 at rank S
-    if rank := len(factored := columns[: seen - 1]):
-        with suppress(np.linalg.LinAlgError):
-            by_rank[: rank + 1] = curve(factored, lead(rank))
-        if not by_rank.any():
-            by_rank[: rank + 1] = curve(factored, rank)
+    if len(factored := columns[: seen - 1]):
+        by_rank[: len(factored) + 1] = _sound_curve(contexts, omega, factored, tries, device)
     by_rank[0] = contexts.baseline
     return by_rank[np.searchsorted(columns, np.arange(width + 1))]
 

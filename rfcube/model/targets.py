@@ -117,7 +117,7 @@ class Targets:
         words = np.arange(self.words) if (crowded := len(self._crowded)) else lengths.nonzero()[0]
         if width >= _SPLIT_FROM and not crowded:
             words = words[np.argsort(-lengths[words], kind="stable")]
-        largest = max(device.least_block, 2 * device.chunk // max(width, crowded))
+        largest = device.block(max(width, crowded))
         # Density falls fastest among the first words, so blocks start small.
         size = device.least_block // 16 if width >= _SPLIT_FROM and self._rest.nnz else largest
         blocks, start = [], 0
