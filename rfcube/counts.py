@@ -48,7 +48,7 @@ def as_counts(counts: Any) -> sparse.csr_array:
 
 def _row_sums(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Of the entries and of their squares, some rows at a time so that both come from cache."""
-    sums, ends = np.empty((2, len(starts))), np.append(starts, len(data))
+    sums, ends = np.empty((2, len(starts))), np.append(starts, np.int64(len(data)))
     cuts = np.append(starts.searchsorted(np.arange(0, len(data), 2**16)), len(starts))
     for first, last in itertools.pairwise(np.unique(cuts)):
         part, at = data[ends[first] : ends[last]], starts[first:last] - starts[first]

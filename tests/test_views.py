@@ -6,6 +6,7 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.image import imread
 from numpy.testing import assert_allclose
 from scipy import stats
 from studies import TEXT, study
@@ -91,6 +92,49 @@ def test_a_saved_figure_has_the_options_set_on_it(cube, tmp_path):
         assert words in path.read_text("utf-8")
 
 
+def saved(figure, path, monkeypatch, **options):
+    """The Matplotlib figure that `save` writes."""
+    drawn, render = [], hv.render
+    monkeypatch.setattr(hv, "render", lambda *a, **k: drawn.append(render(*a, **k)) or drawn[-1])
+    rfcube.save(figure, path, **options)
+    return drawn[-1]
+
+
+@pytest.mark.parametrize(("x", "y"), [("N", "n"), ("n", "N")])
+def test_a_heat_map_puts_each_value_at_its_labels(cube, x, y, tmp_path, monkeypatch):
+    part = cube.rf.sel(dataset="zipf", d=60, alpha=1.5, N=[4, 8, 16])
+    figure, means = part.rf.plot.heatmap(x, y), part.regret.mean("seed").transpose(y, x).values
+    names = {"N": ["4", "8", "16"], "n": ["3,000", "100,000", "1e7"]}
+    screen = hv.render(figure, backend="bokeh")
+    data = screen.renderers[0].data_source.data
+    assert_allclose(means[data[f"{y}_at"], data[f"{x}_at"]], data["zvalues"])
+    assert list(screen.yaxis[0].major_label_overrides.values()) == names[y]
+    axes = saved(figure, tmp_path / "map.png", monkeypatch, dpi=30).axes[0]
+    assert_allclose(axes.collections[0].get_array(), means)
+    assert (np.diff(axes.collections[0].get_coordinates()[:, 0, 1]) > 0).all()
+    assert [label.get_text() for label in axes.get_yticklabels()] == names[y]
+
+
+def test_an_overlay_shows_all_of_both_figures(cube, tmp_path, monkeypatch):
+    both = cube.rf.plot(**AT) * cube.rf.plot(alpha=0.5, n=3000)
+    values = np.concatenate([marks["regret"] for marks in both.traverse(specs=[hv.Scatter])])
+    span = hv.render(both, backend="bokeh").y_range
+    on_paper = saved(both, tmp_path / "both.png", monkeypatch, dpi=30).axes[0].get_ylim()
+    for low, high in ((span.start, span.end), on_paper):
+        assert values.min() / 2 < low < values.min() < values.max() < high
+
+
+def test_two_panels_fit_a_page_with_their_own_scales_and_legends(cube, tmp_path, monkeypatch):
+    first = cube.rf.plot(**AT).opts(logx=False, logy=False, legend_position="bottom_left")
+    second = cube.rf.plot(**AT).opts(show_legend=False, backend="matplotlib")
+    drawn = saved(first + second, path := tmp_path / "two.png", monkeypatch, dpi=100, width=6.5)
+    assert abs(imread(path).shape[1] - 650) <= 3
+    assert [axes.get_yscale() for axes in drawn.axes] == ["linear", "log"]
+    left, right = drawn.axes
+    assert left.bbox.contains(*left.get_legend().get_window_extent().max)
+    assert right.get_legend() is None
+
+
 def test_the_rank_frequency_curve(fill, text_file):
     figure = fill(TEXT, datasets={"text": {"files": str(text_file)}}).rf.plot.zipf()
     counts = pd.Series(text_file.read_text().replace("\n", " <eos> ").split()).value_counts()
@@ -138,7 +182,9 @@ def test_sliders_move_the_law_far_past_the_cube(cube):
     for slider, value in zip(explorer.what_if.sliders, (1.2, 0.3, 11, 14), strict=True):
         slider.value = value
     line = layers(explorer.canvas.figure, hv.Curve)["by the sliders"]
-    assert line["N"].max() > 1e10
+    assert (
+        min(line["N"].max(), hv.render(explorer.canvas.figure, backend="bokeh").x_range.end) > 1e10
+    )
     assert_allclose(line["regret"], rfcube.laws.averaged_law(1e11, 1e14, line["N"], 1.2, 0.3))
 
 

@@ -48,7 +48,7 @@ def deflated_curve(
     """Regret at widths 0, 1, …, for steep weights. `vectors` holds the first columns of X.
 
     Reflecting those h columns takes the h heaviest rows out of the problem. The rest, in `panels`,
-    is flat enough for the fast route, and this raises as `checked_curve` does. Its targets are the light
+    is flat enough for the fast route, and this raises as that does. Its targets are the light
     rows of Y less a matrix of rank h, which is never formed. X is overwritten.
     """
     xp, lead = device.xp, vectors.shape[1]

@@ -137,18 +137,23 @@ def curves(
         return style.notice("Every value is 0, which a log scale cannot show.", constants)
     if hidden := (~visible).sum():
         constants += f" ({hidden} at 0 not shown)"
-    axes = [hv.Dimension(x, label=style.TITLES[x]), hv.Dimension(y, label=title)]
     drawn = means[visible]
     reach = drawn[[y, "high", *lines, *([] if logy else ["low"])]].to_numpy(float)
     # On a log scale, a line that plunges to 0 must not squash the measurements.
     ylim = style.limits(reach[reach > drawn[y].min() / 10] if logy else reach, logy)
+    xlim = style.limits(drawn[x].to_numpy(float), logx)
+    # Soft ranges, which widen if the user lays something else over the figure.
+    axes = [
+        hv.Dimension(x, label=style.TITLES[x], soft_range=xlim),
+        hv.Dimension(y, label=title, soft_range=ylim),
+    ]
     layers = _lines(means, drawn, by, axes, lines, logy)
     if drawn["seeds"].max() > 1:
         ends = drawn[x], drawn["low"].clip(lower=ylim[0]), drawn[x], drawn["high"]
         bars = hv.Segments(ends, [*axes, f"{x} again", "high"])
         layers.append(style.styled(bars, {"line_width": 1}, {"linewidth": 0.8}, color=style.INK))
-    scales: dict[str, Any] = {"logx": bool(logx), "logy": bool(logy), "ylim": ylim}
+    for layer in layers:
+        style.styled(layer, {}, {}, apply_ranges=False)
     figure = hv.Overlay([*_markers(drawn, by, axes), *layers])
-    return style.framed(
-        figure, constants, xlim=style.limits(drawn[x].to_numpy(float), logx), **scales
-    )
+    scales: dict[str, Any] = {"logx": bool(logx), "logy": bool(logy)}
+    return style.framed(figure, constants, padding=0, default_span=0, **scales)

@@ -13,6 +13,10 @@ from rfcube.views import style
 from rfcube.views.curves import series_of
 
 
+def _ticks(labels: pd.Index) -> list[tuple[int, str]]:
+    return list(enumerate(map(style.label_text, labels)))[:: len(labels) // 21 + 1]
+
+
 def heatmap(cells: pd.DataFrame, x: str, y: str, variable: str) -> Any:
     if x == y or not {x, y} <= set(cells):
         raise RfcubeError(f"a heat map needs two different axes, not '{x}' and '{y}'")
@@ -24,9 +28,11 @@ def heatmap(cells: pd.DataFrame, x: str, y: str, variable: str) -> Any:
         constants += f" ({hidden} at 0 not shown)"
     if not (grid := grid.where(grid > 0)).notna().any(axis=None):
         return style.notice(f"No cell of this selection has {variable} above 0.")
-    names = [list(map(style.label_text, axis)) for axis in (grid.index, grid.columns)]
-    axes = [hv.Dimension(f"{dim} label", label=style.TITLES.get(dim, dim)) for dim in (x, y)]
-    rows = [(a, b, grid.iloc[i, j]) for i, a in enumerate(names[0]) for j, b in enumerate(names[1])]
+    # By position: given labels as text, HoloViews may draw the rows upside down in Matplotlib.
+    axes = [hv.Dimension(f"{dim}_at", label=style.TITLES.get(dim, dim)) for dim in (x, y)]
+    places = np.indices(grid.shape).reshape(2, -1)
+    table = {axis.name: at for axis, at in zip(axes, places, strict=True)}
+    table |= {variable: grid.to_numpy().ravel()}
     low, high = grid.min(axis=None), grid.max(axis=None)
     colours = {
         "cmap": "viridis",
@@ -34,13 +40,12 @@ def heatmap(cells: pd.DataFrame, x: str, y: str, variable: str) -> Any:
         "logz": bool(high > 10 * low),
         "clim": (low, high * (1 + 1e-9)),
     }
+    screen = {"hover_tooltips": [(variable, f"@{{{variable}}}")]}
     figure = style.styled(
-        hv.HeatMap(rows, axes, variable),
-        {"tools": ["hover"]},
-        {"show_values": False},
-        **colours,
+        hv.HeatMap(table, axes, variable), screen, {"show_values": False}, **colours
     )
-    return style.framed(figure, constants, xrotation=60, clabel=variable.replace("_", " "))
+    ticks: dict[str, Any] = {"xticks": _ticks(grid.index), "yticks": _ticks(grid.columns)}
+    return style.framed(figure, constants, xrotation=60, clabel=variable.replace("_", " "), **ticks)
 
 
 def regime_map(cells: pd.DataFrame) -> Any:

@@ -117,12 +117,13 @@ def _finish_on_paper(plot: Any, element: Any) -> None:
     axes = plot.handles["axis"]
     for axis, ends in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
         if axis.get_scale() == "log" and (ticks := _log_ticks(*ends)):
-            axis.set_ticks(ticks, [f"{tick:,.7g}" for tick in ticks])
+            text = ticker.EngFormatter(sep="") if ticks[-1] >= 1e5 else "{:,.7g}".format
+            axis.set_ticks(ticks, list(map(text, ticks)))
             axis.set_minor_formatter(ticker.NullFormatter())
     for collection in axes.collections:  # markers over lines
         collection.set_zorder(3 if len(collection.get_offsets()) > 1 else 2.5)
     axes.spines[["top", "right"]].set_visible(False)
-    if legend := axes.get_legend():
+    if (legend := axes.get_legend()) and getattr(plot, "legend_position", None) == "right":
         legend.set_frame_on(False)
         legend.set_loc("upper left")
         legend.set_bbox_to_anchor((1.25 if any(x.colorbar for x in axes.collections) else 1, 1))

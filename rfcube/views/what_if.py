@@ -40,8 +40,4 @@ class WhatIf:
         along, law = self._points(x, width)
         line = hv.Curve((along, law), *figure.get(0).dimensions()[:2], label="by the sliders")
         options = style.plot_options(figure)
-        for axis, values in (("x", along), ("y", law)) if len(law) else ():
-            low, high = options[f"{axis}lim"]
-            least, most = style.limits(values, options[f"log{axis}"])
-            options[f"{axis}lim"] = min(low, least), max(high, most)
         return hv.Overlay([*figure, line.opts(color="#CC3311")]).opts(**options, framewise=True)
