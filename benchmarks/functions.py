@@ -115,7 +115,7 @@ if __name__ == "__main__":
     for d in [400] if quick else [3000, 30_000, 300_000]:
         print(f"d = {d:,}")
         for name, (ours, plain, same) in cases(d).items():
-            seconds, found = race({"ours": ours, "plain": plain}, 1 if quick else 3, not quick)
+            seconds, found = race({"ours": ours, "plain": plain}, 1 if quick else 3)
             if same:
                 slack = 1e-8 * np.abs(found["plain"]).max()
                 np.testing.assert_allclose(found["ours"], found["plain"], 1e-4, slack, err_msg=name)

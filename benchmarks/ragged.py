@@ -64,7 +64,7 @@ if __name__ == "__main__":
             print(f"{len(cube.rf.table()):,} cells filled of {cube.regret.size:.1e}")
         calls = [uses(path) for path in paths]
         for name in list(calls[0])[: 6 if quick else None]:
-            seconds = race(dict(enumerate(own[name] for own in calls)), 1 if quick else 3, False)[0]
+            seconds = race(dict(enumerate(own[name] for own in calls)), 1 if quick else 3)[0]
             figures = (f"{taken:7.2f} s {taken / seconds[0]:5.1f} ×" for taken in seconds.values())
             print(f"  {name:<14}", *figures, flush=True)
         for words in [["--help"]] if quick else [["--help"], ["run", paths[1]]]:

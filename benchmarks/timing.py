@@ -5,6 +5,7 @@ import contextlib
 import os
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -24,12 +25,12 @@ def data_file(name):
     return Path(folder).resolve() / name
 
 
-def race(contenders, rounds, pause=True):
+def race(contenders, rounds):
     """Each contender's median seconds, and its result. They take turns, to share any noise."""
     times, results = {name: [] for name in contenders}, {}
     for _ in range(rounds):
         for name, contender in contenders.items():
-            time.sleep(0.2 * pause)  # until the last one's BLAS threads stop spinning
+            time.sleep(0 if "--quick" in sys.argv else 0.2)  # until idle BLAS threads stop spinning
             start = time.perf_counter()
             results[name] = contender()
             times[name].append(time.perf_counter() - start)

@@ -11,6 +11,12 @@ from rfcube.cube.cluster import local_client
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+SLOW = {"test_faults", "test_benchmarks", "test_browser", "test_clusters", "test_docs"}
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that the two workers finish together."""
+    items.sort(key=lambda item: item.path.stem not in SLOW)
 
 
 @pytest.fixture(scope="session", autouse=True)

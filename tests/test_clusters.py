@@ -24,9 +24,11 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 POISON = """
 import os
 from rfcube.cube.samplers import SyntheticSampler
-def poisoned(self, point, seed, draw=SyntheticSampler.draw):
-    if seed == 5:
-        return poisoned(self, point, seed)
+def poisoned(self, point, seed, depth=0, draw=SyntheticSampler.draw):
+    if seed == 5:  # a traceback too deep to pickle
+        if depth == 5000:
+            raise RecursionError
+        return poisoned(self, point, seed, depth + 1)
     return os._exit(1) if seed == 3 else draw(self, point, seed)
 SyntheticSampler.draw = poisoned
 """

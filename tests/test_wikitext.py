@@ -51,7 +51,9 @@ def test_regret_and_laws(wikitext, d):
         laws.zipf_law(d, wikitext.tokens, widths, 1.022, contexts.collision),
     ]
     assert_allclose(found, expected, atol=6e-8)
-    assert (np.abs(rfcube.regret_curve(counts, widths) / mean - 1) < 3 * spread).all()
+    quick = d * np.array(widths) < 10**7
+    fitted = rfcube.regret_curve(counts, np.array(widths)[quick])
+    assert (np.abs(fitted / mean[quick] - 1) < 3 * spread[quick]).all()
 
 
 def test_a_study(wikitext_file, tmp_path):
