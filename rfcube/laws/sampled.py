@@ -50,7 +50,9 @@ class SampleLaws:
         law = np.empty(len(self.nu))
         with np.errstate(divide="ignore"):
             for batch in batches(len(law), len(energy)):
-                law[batch] = (1 / (1 + self._levels / self.nu[batch, None])) @ energy
+                ratios = self._levels / self.nu[batch, None]
+                ratios += 1
+                law[batch] = np.reciprocal(ratios, out=ratios) @ energy
         return law
 
 

@@ -9,6 +9,7 @@ import numpy as np
 Sums = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 _ENTRIES = 2**17  # to a batch of widths, so that its temporaries stay in cache
+_BINS = 1000
 
 
 def batches(count: int, terms: int) -> list[slice]:
@@ -17,7 +18,9 @@ def batches(count: int, terms: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
-def solve_scale(sums: Sums, odds: np.ndarray, least: float, most: float) -> np.ndarray:
+def solve_scale(
+    sums: Sums, odds: np.ndarray, least: float, most: float, start: np.ndarray | None = None
+) -> np.ndarray:
     """The scale, between least/odds and most/odds, at which the two sums stand in these odds.
 
     Newton's method on logarithms, where the curve is nearly straight, inside a bracket. Working
@@ -25,7 +28,7 @@ def solve_scale(sums: Sums, odds: np.ndarray, least: float, most: float) -> np.n
     """
     target = np.log(odds)
     low, high = np.log(least) - target - 1, np.log(most) - target + 1
-    guess = (low + high) / 2
+    guess = (low + high) / 2 if start is None else np.log(start)
     active = np.arange(len(odds))
     for attempt in range(200):
         here = guess[active]
@@ -49,17 +52,29 @@ def weighted_fixed_point(
 ) -> np.ndarray:
     """The ν at which Σ weights · p/(p + ν) is each width. The weights add up to `total`."""
 
+    mass = p * weights
+
     def sums(nu: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        inverse = 1 / (p + nu[:, None])
-        leverage, rest = p * inverse, nu[:, None] * inverse
-        return leverage @ weights, rest @ weights, (leverage * rest) @ weights
+        rest = p + nu[:, None]
+        np.divide(nu[:, None], rest, out=rest)
+        taken, left = rest @ mass / nu, rest @ weights
+        return taken, left, np.square(rest, out=rest) @ mass / nu
 
     distinct, back = np.unique(widths, return_inverse=True)
     nu = np.where(distinct == 0, np.inf, 0.0)
     between = np.flatnonzero((distinct > 0) & (distinct < total))
+    start = None
+    if len(p) > 8 * _BINS:  # a rough answer, from bins of like p, saves most passes over them
+        logs = np.log(p)
+        bins = ((logs - logs.min()) * (_BINS / (np.ptp(logs) + 1e-9))).astype(np.intp)
+        sizes, masses = np.bincount(bins, weights), np.bincount(bins, mass)
+        start = weighted_fixed_point(
+            masses[sizes > 0] / sizes[sizes > 0], sizes[sizes > 0], total, distinct
+        )
     for batch in batches(len(between), len(p)):
-        width = distinct[between[batch]]
-        nu[between[batch]] = solve_scale(sums, width / (total - width), p.min(), p.max())
+        width = distinct[at := between[batch]]
+        near = None if start is None else start[at]
+        nu[at] = solve_scale(sums, width / (total - width), p.min(), p.max(), near)
     return nu[back]
 
 
