@@ -1,7 +1,9 @@
 import json
+import pickle
 import shutil
 import subprocess
 import sys
+import tracemalloc
 
 import dask
 import numpy as np
@@ -120,6 +122,28 @@ def test_sel_drops_the_labels_left_empty(cube, loaded):
     assert cube.rf.sel(dataset="flat", d=400).regret.size == 0
     with pytest.raises(KeyError, match=r"d: \[60, 100, 400\]"):
         cube.rf.sel(d=7)
+
+
+def test_a_nearly_empty_cube_costs_what_its_filled_cells_cost(fill):
+    cube = fill(
+        *({"d": 200 + k, "n": 9000 + k, "N": 1 + k, "alpha": k / 99, "seed": k} for k in range(150))
+    )
+    tracemalloc.start()
+    cells = cube.rf.sel(dataset="zipf")[["regret", "nu"]].rf.table()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (cells["d"] - 199).tolist() == cells["N"].tolist() == list(range(1, 151))
+    assert cube.regret.data.npartitions > 10**6
+    assert peak < 3e7  # a key for each chunk would take over 10⁸ bytes
+
+
+def test_changed_and_copied_variables_keep_their_own_values(cube, client):
+    expected = cube.rf.sel(dataset="flat").rf.table()
+    swapped = cube.assign(nu=cube.regret, baseline=2 * cube.baseline).copy(deep=True)
+    with client.as_current(), dask.config.set(scheduler=client):
+        found = pickle.loads(pickle.dumps(swapped)).rf.sel(dataset="flat").rf.table()
+    assert found["nu"].equals(expected["regret"])
+    assert found["baseline"].equals(2 * expected["baseline"])
 
 
 def test_max_takes_the_largest_label_with_data(fill, text_file):

@@ -1,7 +1,7 @@
 """`cube.rf`: the selections that know about empty cells, and the way back to a fibre's sample."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from scipy import sparse
 from rfcube.cube import filled
 from rfcube.cube.blocks import Block
 from rfcube.cube.fibres import redraw
+from rfcube.cube.lazy import chunked, dask_names, unchunked
 from rfcube.cube.recipes import stored_recipe
 from rfcube.cube.schema import DIMS, FIBRE_DIMS, FINGERPRINT, Point
-from rfcube.cube.store import Positions
 from rfcube.cube.sweeps import ratios, scaled_pairs, scaled_width
 from rfcube.errors import RfcubeError, nearest
 
@@ -42,9 +42,9 @@ def _follow(cube: xr.Dataset, dim: str, labels: xr.DataArray) -> xr.Dataset:
     return picked.assign_coords({dim: labels.astype(np.int64).assign_attrs(cube[dim].attrs)})
 
 
-def _with_data(cube: xr.Dataset, cells: Positions, largest: list[str]) -> xr.Dataset:
-    """The labels that these cells have. Along each of `largest`, only the greatest."""
-    table = pd.DataFrame(cells)
+def _with_data(cube: xr.Dataset, largest: list[str], on_dask: Iterable[Hashable]) -> xr.Dataset:
+    """The labels that have filled cells. Along each of `largest`, only the greatest."""
+    table = pd.DataFrame(cells := filled.filled_cells(cube))
     follow: dict[str, Any] = {}
     for dim in [dim for dim in largest if dim in cells and len(table)]:
         keys = [key for key in DIMS[:2] if key in cells and key not in (dim, *follow)]
@@ -52,7 +52,7 @@ def _with_data(cube: xr.Dataset, cells: Positions, largest: list[str]) -> xr.Dat
         groups = [table[key] for key in keys]
         top = labels.groupby(groups).transform("max") if keys else labels.max()
         table, follow[dim] = table[labels == top], (keys, labels)
-    cube = cube.isel({dim: np.unique(table[dim]) for dim in cells})
+    cube = chunked(cube.isel({dim: np.unique(table[dim]) for dim in cells}), on_dask)
     for dim, (keys, labels) in follow.items():
         if cube.sizes[dim] == 1:
             cube = cube.isel({dim: 0})
@@ -87,11 +87,11 @@ class CubeAccessor:
         try:  # names have no nearest
             named = {"dataset": labels["dataset"]} if "dataset" in labels else {}
             sizes = {dim: at for dim, at in labels.items() if dim != "dataset"}
-            selection = self._cube.sel(named, drop=options.get("drop", False)).sel(sizes, **options)
+            selection = unchunked(self._cube).sel(named, drop=options.get("drop", False))
+            selection = selection.sel(sizes, **options)
         except KeyError as error:
             raise KeyError(f"{error.args[0]}. The cube has {self._labels(labels)}") from None
-        cells = filled.filled_cells(selection)
-        return _with_data(selection, cells, words)
+        return _with_data(selection, words, dask_names(self._cube))
 
     def _labels(self, dims: Any) -> str:
         known = self._cube.indexes

@@ -10,6 +10,7 @@ import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
+from rfcube.cube.lazy import on_dask, unchunked
 from rfcube.cube.schema import DIMS, STATUS, Status
 from rfcube.cube.store import Positions, Store
 from rfcube.errors import RfcubeError
@@ -69,7 +70,7 @@ def _values_at(variable: xr.Variable, cells: Positions) -> np.ndarray:
     count, dims = len(next(iter(cells.values()))), [str(dim) for dim in variable.dims]
     index = tuple(cells[dim] for dim in dims)
     if variable.chunks is None and not variable._in_memory:
-        variable = variable.chunk(variable.encoding.get("preferred_chunks", {}))
+        variable = on_dask(variable)
     if variable.chunks is None or not dims or count == 0:
         return np.broadcast_to(variable.values[index] if count else variable.dtype.type(), count)
     starts = [np.cumsum((0, *sizes)) for sizes in variable.chunks]
@@ -102,7 +103,7 @@ def table(cube: xr.Dataset) -> pd.DataFrame:
 
     A variable with an axis of its own has a column for each label, such as `accuracy_k5`.
     """
-    cube = cube.drop_vars([name for name in cube if str(name).endswith("_status")])
+    cube = unchunked(cube).drop_vars([name for name in cube if str(name).endswith("_status")])
     if "regret" in cube:
         for dim in [dim for dim in cube.dims if dim not in cube["regret"].dims]:
             columns = {

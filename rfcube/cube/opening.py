@@ -2,7 +2,6 @@
 
 import math
 import os
-import uuid
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from xarray.core import indexing
 
 from rfcube.cube import accessor  # noqa: F401 (registers `.rf`)
 from rfcube.cube.damage import find_damage
+from rfcube.cube.lazy import chunked, dask_names
 from rfcube.cube.schema import DIMS, STATUS, stored_name
 from rfcube.cube.store import Store
 from rfcube.errors import RfcubeError
@@ -62,7 +62,7 @@ def _task_shape(store: Store) -> dict[str, int]:
     return shape
 
 
-def unchunked(found: Store) -> xr.Dataset:
+def lazy_dataset(found: Store) -> xr.Dataset:
     """The cube with sorted axes, on xarray's own lazy arrays."""
     axes, orders = {}, {}
     # The labels come from the commit, and stand in for the axes' own chunks.
@@ -90,25 +90,18 @@ def open_cube(store: str | os.PathLike[str]) -> xr.Dataset:
 
     Cells that were never computed are NaN. `cube.rf` has the selections that know about them.
     """
-    return _chunked(unchunked(Store(store)))
+    return _on_dask(lazy_dataset(Store(store)))
 
 
-def _chunked(cube: xr.Dataset) -> xr.Dataset:
-    shapes = [cube.variables[name].encoding["preferred_chunks"] for name in cube.data_vars]
-    chunks = {dim: size for shape in shapes for dim, size in shape.items()}
-    # New task names, or a cluster could answer from what it kept of the cube before it filled.
-    cube = cube.chunk(chunks, token=uuid.uuid4().hex)
-    cube.encoding["tasks"] = _task_names(cube)
+def _on_dask(cube: xr.Dataset) -> xr.Dataset:
+    cube = chunked(cube, cube)
+    cube.encoding["tasks"] = dask_names(cube)
     return cube
-
-
-def _task_names(cube: xr.Dataset) -> list[str]:
-    return [cube.variables[name].data.name for name in cube if cube.variables[name].chunks]
 
 
 def is_as_opened(cube: xr.Dataset) -> bool:
     """Whether a Dataset is a whole stored cube, with nothing selected, added or changed."""
-    tasks = _task_names(cube)
+    tasks = dask_names(cube)
     return tasks == cube.encoding.get("tasks") and len(tasks) == len(cube)
 
 
@@ -119,4 +112,4 @@ def open_sound(store: str | os.PathLike[str]) -> xr.Dataset:
             f"{found.location} has damaged chunks, in {', '.join(damage)}; "
             "run its study again to recompute them"
         )
-    return _chunked(unchunked(found))
+    return _on_dask(lazy_dataset(found))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rfcube.cube.lazy import unchunked
 from rfcube.cube.recipes import CountedRecipe, stored_recipe
 from rfcube.cube.schema import Point
 from rfcube.data.corpus import Corpus
@@ -97,7 +98,7 @@ class Plots:
 
     def cells(self, names: Sequence[str], **labels: Any) -> pd.DataFrame:
         """The filled cells of a selection, with a row for each label of a measure's own axis."""
-        cube = self._cube[list(dict.fromkeys(["regret", *map(self._variable, names)]))]
+        cube = unchunked(self._cube)[list(dict.fromkeys(["regret", *map(self._variable, names)]))]
         cube = (
             cube.rf.sel({dim: at for dim, at in labels.items() if dim in cube.dims})
             if labels

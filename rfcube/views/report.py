@@ -92,7 +92,7 @@ def _figures(cube: xr.Dataset, cells: pd.DataFrame) -> list[tuple[str, Any]]:
     figures: list[tuple[str, Any]] = []
     for dataset, own in list(cells.groupby("dataset"))[:_DATASETS]:
         corpus = "content" in cube.attrs["recipes"][dataset]
-        figures += _dataset_figures(cube.sel(dataset=dataset), own, corpus)
+        figures += _dataset_figures(cube.rf.sel(dataset=dataset), own, corpus)
     if len(cells) and cells["N"].nunique() > 1:
         caption = (
             "A marker that fades into the background has the exponent that the limit predicts."

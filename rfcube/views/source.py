@@ -8,7 +8,7 @@ import xarray as xr
 
 from rfcube.cube.damage import chunk_key
 from rfcube.cube.filled import filled_cells, has_axes
-from rfcube.cube.opening import unchunked
+from rfcube.cube.opening import lazy_dataset
 from rfcube.cube.schema import DIMS
 from rfcube.cube.store import Store
 from rfcube.errors import RfcubeError
@@ -50,7 +50,7 @@ class Source:
         ]
         before, self._state = self._state, hash(tuple(store.files.read(keys)))
         if before != self._state:
-            self._take(unchunked(store))
+            self._take(lazy_dataset(store))
         return before != self._state
 
     def cells(self, names: Sequence[str], labels: dict[str, Any]) -> pd.DataFrame:
