@@ -84,4 +84,4 @@ if __name__ == "__main__":
     print(f"gemm: {rate / 1e9:.1f} Gflop/s")
     against_the_machine("WikiText-2", corpus.counts("all"), 4096 // shrink, rate, 1)
     steep = rfcube.sample(d=8000 // shrink, n=10**15, alpha=4.0)
-    against_the_machine("α = 4 (stable route)", steep, 4096 // shrink, rate, 2)
+    against_the_machine("α = 4", steep, 4096 // shrink, rate, 2)
