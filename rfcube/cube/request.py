@@ -75,10 +75,9 @@ class Request:
                 continue
             if widths[-1] > MAX_WIDTH:
                 raise RfcubeError(f"N = {widths[-1]:,} is above the limit of {MAX_WIDTH:,}")
-            for dim, labels in (("d", [d]), ("n", sizes), ("N", widths.tolist())):
+            for dim, labels in {"d": [d], "n": sizes, "N": widths.tolist(), **shared}.items():
                 self._labels[dim].update(labels)
-            for dim in list(shared):  # once, if the sweep has any cell
-                self._labels[dim].update(shared.pop(dim))
+            shared = {}  # they are the same at every d
             check_span(len(self._labels[dim]) for dim in DIMS)
             for point in (Point(label, d, n, alpha) for n in sizes for alpha in alphas):
                 with located(f"d = {d:,}, n = {point.n:,}"):

@@ -116,10 +116,8 @@ def complete_curve(
     for index in range(len(panels)):
         triangles.append(pool.submit(factorise, index))
     if is_nearly_square(seen, width):
-        bases, targets = (
-            list(pool.map(columns_of_q, spans(seen, size))),
-            targets_of(contexts, device),
-        )
+        bases = list(pool.map(columns_of_q, spans(seen, size)))
+        targets = targets_of(contexts, device)
         gains = targets.map(lambda block: column_squares(block.times(bases), xp), seen, pool)
     else:
         matrix = target_matrix(contexts).tocsc()

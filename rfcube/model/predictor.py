@@ -7,7 +7,7 @@ import numpy as np
 
 from rfcube.counts import Contexts
 from rfcube.errors import RfcubeError, whole_number
-from rfcube.limits import MAX_WIDTH
+from rfcube.limits import MAX_WIDTH, check_memory
 from rfcube.model.cholesky import trusted_steps
 from rfcube.model.device import Array, Device, select_device
 from rfcube.model.embeddings import GivenEmbedding, as_embedding
@@ -79,7 +79,7 @@ def fit(
     chosen, contexts = select_device(device), Contexts.of(counts)
     N, rows = whole_number("N", N, 1, MAX_WIDTH), contexts.counts.shape[0]
     source = as_embedding(embedding, rows, N, seed)
-    Device().check_room(f"a model of width {N:,}", N * (rows + 2 * len(contexts)))
+    check_memory(f"a model of width {N:,}", 8 * N * (rows + 2 * len(contexts)))
     omega = source.matrix(np.arange(rows), N, Device())
     return Fit(omega, _coefficients(contexts, omega, source.full_rank(len(contexts)), chosen))
 

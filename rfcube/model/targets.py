@@ -26,10 +26,10 @@ def _best_prefix(entries: np.ndarray, cost: float, size: float) -> int:
     return int(np.append(0, np.cumsum(cost * entries.astype(np.float64) - size)).argmax())
 
 
-def scaled_rows(counts: sparse.csr_array, rows: np.ndarray, scale: np.ndarray) -> sparse.csr_array:
-    chosen = counts[rows]
-    chosen.data *= np.repeat(scale, np.diff(chosen.indptr))
-    return chosen
+def _scaled(rows: sparse.csr_array, scale: np.ndarray) -> sparse.csr_array:
+    """Each row times its scale, in place."""
+    rows.data *= np.repeat(scale, np.diff(rows.indptr))
+    return rows
 
 
 def _slicer(
@@ -103,7 +103,7 @@ class Targets:
         self._counts, self._device, self.words = counts, device, counts.shape[1]
         crowded = _best_prefix(np.diff(counts.indptr)[rows], _CROWDED, self.words)
         self._crowded, self._scale = rows[:crowded], scale[:crowded]
-        self._rest = scaled_rows(counts, rows[crowded:], scale[crowded:]).T.tocsr()
+        self._rest = _scaled(counts[rows[crowded:]], scale[crowded:]).T.tocsr()
         self._resident: dict[tuple[int, int, int], Block] = {}
 
     @classmethod
@@ -134,9 +134,7 @@ class Targets:
             split = max(split, _best_prefix(np.bincount(early), cost, len(words)))
         head = np.empty((crowded + split, len(words)))
         if crowded:
-            part = slicer(words[0], len(words))
-            part.data *= np.repeat(self._scale, np.diff(part.indptr))
-            part.toarray(out=head[:crowded])
+            _scaled(slicer(words[0], len(words)), self._scale).toarray(out=head[:crowded])
         if split:
             head[crowded:], tail = tail[:, :split].T.toarray(order="C"), tail[:, split:]
         return Block(words, head, tail, self._device)
@@ -182,7 +180,7 @@ def _scale(contexts: Contexts) -> np.ndarray:
 
 def target_matrix(contexts: Contexts) -> sparse.csr_array:
     """Y on the seen contexts, heaviest first."""
-    return scaled_rows(contexts.counts, contexts.rows, _scale(contexts))
+    return _scaled(contexts.counts[contexts.rows], _scale(contexts))
 
 
 _known: weakref.WeakKeyDictionary[Contexts, dict[Any, Targets]] = weakref.WeakKeyDictionary()
