@@ -1,17 +1,28 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
-from studies import study
+from playwright.sync_api import sync_playwright
+from studies import TEXT, study
 
 import rfcube
+from rfcube import RfcubeError
 from rfcube.run.cluster import local_client
+from rfcube.study.synthetic_data import SyntheticSampler
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-SLOW = {"test_faults", "test_benchmarks", "test_browser", "test_clusters", "test_docs"}
+SLOW = {
+    "test_faults",
+    "test_benchmarks",
+    "test_report",
+    "test_explorer",
+    "test_clusters",
+    "test_docs",
+}
 
 
 def pytest_collection_modifyitems(items):
@@ -68,3 +79,28 @@ def text_file(tmp_path):
     path = tmp_path / "text.txt"
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(params=["one seed", "one width", "corpus", "half missing"])
+def thin(request, fill, text_file):
+    """A cube with little to show, and the name of its case."""
+    case = request.param
+    if case == "half missing":
+        with pytest.MonkeyPatch.context() as patch:
+            draw = SyntheticSampler.draw
+            patch.setattr(SyntheticSampler, "draw", lambda *at: (at[2] % 2 and 1 / 0) or draw(*at))
+            with pytest.raises(RfcubeError, match="2 of the fibres failed"):
+                fill(seeds=4)
+        cube = fill(seeds=[0, 2])
+    else:
+        sweep = {"one seed": {"seeds": 1}, "one width": {"N": 8}, "corpus": TEXT}[case]
+        cube = fill(sweep, datasets={"text": {"files": str(text_file)}})
+    return cube, case

@@ -1,6 +1,4 @@
-"""The figures, and the explorer's logic. test_browser.py has what needs a page."""
-
-import io
+"""The figures, on screen and on paper."""
 
 import holoviews as hv
 import numpy as np
@@ -13,9 +11,6 @@ from studies import TEXT, study
 
 import rfcube
 from rfcube import RfcubeError
-from rfcube.query.opening import is_as_opened
-from rfcube.views.explorer import Explorer
-from rfcube.views.source import Source
 
 GRID = {"alpha": [0.5, 1.5], "n": [3000, 10**5, 10**7], "N": [4, 8, 16, 60]}
 AT = {"alpha": 1.5, "n": 10**5}
@@ -38,12 +33,6 @@ def cube(client, tmp_path_factory):
 
 def layers(figure, kind):
     return {layer.label: layer for layer in figure.traverse(specs=[kind])}
-
-
-def explorer_of(cube):
-    explorer = Explorer(Source(cube, follow=True))
-    explorer.layout().get_root()
-    return explorer
 
 
 def test_markers_bars_and_lines_are_the_means_intervals_and_laws(cube):
@@ -161,71 +150,3 @@ def test_the_rank_frequency_curve(fill, text_file):
 def test_mistakes(cube, draw, message):
     with pytest.raises(RfcubeError, match=message):
         draw(cube.rf.plot)
-
-
-def test_the_code_shown_makes_the_view_and_the_download_holds_it(cube):
-    explorer = explorer_of(cube)
-    explorer.labels["n"].value = 3000
-    *opening, call = explorer.code.object.splitlines()
-    exec("\n".join(opening), names := {})
-    shown, again = (layers(x, hv.Scatter) for x in (explorer.canvas.figure, eval(call, names)))
-    assert_allclose(again["α = 1.5"]["regret"], shown["α = 1.5"]["regret"])
-    data = pd.read_csv(io.BytesIO(explorer.download.callback().getvalue()))
-    assert_allclose(data.regret, cube.sel(n=3000).rf.table().regret)
-
-
-def test_a_range_refits_the_exponent(cube):
-    explorer = explorer_of(cube)
-    explorer.start.value, explorer.stop.value = 8, 16
-    means = cube.regret.sel(alpha=1.5, n=10**7, N=[8, 16]).mean("seed").values.ravel()
-    assert f"α = 1.5: {np.log2(means[0] / means[1]):.4f} (95%" in explorer.fit.object
-
-
-def test_sliders_move_the_law_far_past_the_cube(cube):
-    explorer = explorer_of(cube)
-    explorer.what_if.switch.value = True
-    for slider, value in zip(explorer.what_if.sliders, (1.2, 0.3, 11, 14), strict=True):
-        slider.value = value
-    line = layers(explorer.canvas.figure, hv.Curve)["by the sliders"]
-    assert (
-        min(line["N"].max(), hv.render(explorer.canvas.figure, backend="bokeh").x_range.end) > 1e10
-    )
-    assert_allclose(line["regret"], rfcube.laws.averaged_law(1e11, 1e14, line["N"], 1.2, 0.3))
-
-
-def test_every_choice_of_variable_axis_and_grouping_draws(cube):
-    explorer = explorer_of(cube)
-    explorer.what_if.switch.value = True
-    for variable in ("accuracy", "regret"):
-        explorer.variable.value = variable
-        for x in explorer.x.values:
-            explorer.x.value = x
-            for by in explorer.by.values[:: len(explorer.by.values) - 1]:
-                explorer.by.value = by
-                assert layers(explorer.canvas.figure, hv.Scatter), (variable, x, by)
-
-
-def test_widgets_offer_only_labels_with_data_and_follow_a_filling_cube(fill):
-    explorer = explorer_of(fill({"d": 60, "n": 1000}, {"d": 80, "n": 2000}))
-    explorer.by.value = "nothing"
-    for d, n in ((60, 1000), (80, 2000)):
-        explorer.labels["d"].value = d
-        assert explorer.labels["n"].values == [n]
-    fill({"d": 80, "n": [1500, 2000], "N": 9})
-    explorer.follow()
-    assert explorer.labels["n"].values == [1500, 2000]
-    assert layers(explorer.canvas.figure, hv.Scatter)["measured"]["N"].tolist() == [4, 9, 16]
-
-
-def test_only_an_untouched_cube_is_followed(cube):
-    changed = cube.sel(n=[3000]), cube.rf.with_law("mine", lambda N: 1 / N), cube.compute()
-    assert [is_as_opened(x) for x in (cube, *changed)] == [True, False, False, False]
-
-
-def test_the_explorer_reads_only_the_slice_on_screen(fill, tmp_path):
-    datasets = {"other": {"collision": 0.5}}
-    cube = fill({"dataset": ["other", "zipf"]}, datasets=datasets)
-    for name in ("regret", "law_context"):  # those of "other", which is stored first
-        (tmp_path / "cube.zarr" / name / "c.0.0.0.0.0.0").write_bytes(b"")
-    source = Source(cube, follow=True)
-    assert len(source.cells(["law_context"], {"dataset": "zipf"})) == 4
