@@ -79,7 +79,7 @@ class CubeAccessor:
 
     def explore(self) -> Any:
         """The explorer, as a Panel layout to show in a notebook."""
-        from rfcube.views.serving import in_notebook
+        from rfcube.views.explorer.serving import in_notebook
 
         return in_notebook(self._cube)
 

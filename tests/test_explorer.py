@@ -19,8 +19,8 @@ from studies import study
 
 import rfcube
 from rfcube.query.opening import is_as_opened
-from rfcube.views.explorer import Explorer
-from rfcube.views.source import Source
+from rfcube.views.explorer.page import Explorer
+from rfcube.views.explorer.source import Source
 
 GRID = {"alpha": [0.5, 1.5], "n": [3000, 10**5, 10**7], "N": [4, 8, 16, 60]}
 POINTS = f"""{FIGURES}[0]?.model.renderers.filter(x => x.glyph.type == "Scatter")

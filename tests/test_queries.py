@@ -15,8 +15,8 @@ import rfcube
 from rfcube import RfcubeError
 from rfcube.query import places
 from rfcube.query.cells import slice_keys
-from rfcube.views.explorer import Explorer
-from rfcube.views.source import Source
+from rfcube.views.explorer.page import Explorer
+from rfcube.views.explorer.source import Source
 
 ONE = {"dataset": "zipf", "d": 60, "n": 5000, "alpha": 0.3}
 OPERATIONS = {

@@ -14,8 +14,8 @@ from strangers import excess, stranger_s_cube
 import rfcube
 from rfcube import RfcubeError
 from rfcube.cli import main
-from rfcube.views.explorer import Explorer
-from rfcube.views.source import Source
+from rfcube.views.explorer.page import Explorer
+from rfcube.views.explorer.source import Source
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ def report(args: argparse.Namespace) -> None:
 
 
 def explore(args: argparse.Namespace) -> None:
-    from rfcube.views.serving import serve
+    from rfcube.views.explorer.serving import serve
 
     with suppress(KeyboardInterrupt):
         serve(args.store, args.port, not args.no_browser)

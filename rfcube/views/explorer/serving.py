@@ -7,8 +7,8 @@ import panel as pn
 import xarray as xr
 
 from rfcube.query.opening import is_as_opened, open_sound
-from rfcube.views.explorer import Explorer
-from rfcube.views.source import Source
+from rfcube.views.explorer.page import Explorer
+from rfcube.views.explorer.source import Source
 
 _FOLLOW_MILLISECONDS = 3000
 

@@ -14,11 +14,11 @@ from rfcube.inference.slices import stacked
 from rfcube.query.described import axes_of, laws_of, measures_of, variables_of
 from rfcube.query.export import csv_bytes
 from rfcube.views import style
-from rfcube.views.canvas import Canvas
 from rfcube.views.curves import Axes, curves, series_of
+from rfcube.views.explorer.canvas import Canvas
+from rfcube.views.explorer.source import Source
+from rfcube.views.explorer.what_if import WhatIf
 from rfcube.views.figures import USUAL_LAW, lines_of, with_axis, with_limits
-from rfcube.views.source import Source
-from rfcube.views.what_if import WhatIf
 
 _NONE = "nothing"
 _ORDER = ("dataset", "alpha", "d", "n", "N")  # each choice narrows those after it
