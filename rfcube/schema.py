@@ -83,7 +83,7 @@ class Variable:
     beside : str
         A variable to draw as a line with this one, besides its law.
     legend : str
-        What such a line of this variable is called.
+        What a line of this variable is called, if not by its title.
     predicts : str
         For a law, the variable that it predicts.
     assumes : tuple of str

@@ -43,7 +43,7 @@ def test_markers_bars_and_lines_are_the_means_intervals_and_laws(cube):
     assert_allclose(marks["regret"], seeds.mean(axis=1))
     interval = stats.ttest_1samp(seeds, 0, axis=1).confidence_interval()
     assert_allclose([marks["low"], marks["high"]], interval)
-    assert_allclose(layers(figure, hv.Curve)["law_mine"]["regret"][:3], 0.1 / marks["N"])
+    assert_allclose(layers(figure, hv.Curve)["law 'mine'"]["regret"][:3], 0.1 / marks["N"])
     assert "1 at 0 not shown" in hv.render(figure, backend="bokeh").title.text
 
 
@@ -150,3 +150,12 @@ def test_the_rank_frequency_curve(fill, text_file):
 def test_mistakes(cube, draw, message):
     with pytest.raises(RfcubeError, match=message):
         draw(cube.rf.plot)
+
+
+@pytest.mark.parametrize("method", ["regret", "ratio"])
+def test_laws_have_plain_titles_or_the_user_s_own(cube, method):
+    def labels(laws):
+        return {layer.label for layer in getattr(cube.rf.plot, method)(laws=laws, **AT)}
+
+    assert {"per-context law", "Zipf law"} < labels(["law_context", "zipf"])
+    assert {"Theory", "Paper"} < labels({"law_context": "Theory", "zipf": "Paper"})

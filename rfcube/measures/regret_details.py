@@ -52,8 +52,8 @@ def _details(fibre: Fibre, regret: np.ndarray, grid: Grid) -> dict[str, Any]:
     }
 
 
-def _law(title: str, predicts: str, *assumes: str) -> Variable:
-    return Variable(title, "law", predicts=predicts, assumes=(*_ASSUMED, *assumes))
+def _law(title: str, legend: str, predicts: str, *assumes: str) -> Variable:
+    return Variable(title, "law", legend=legend, predicts=predicts, assumes=(*_ASSUMED, *assumes))
 
 
 def _of_fibre(title: str) -> Variable:
@@ -64,13 +64,24 @@ REGRET_DETAILS = Extra(
     {
         "relative_regret": Variable("regret over baseline", "detail"),
         "nu": Variable("fixed point of the sample", "detail"),
-        "law_context": _law("law from each context's own row", "regret"),
-        "law_counts": _law("law from the context counts and a constant A", "regret", *_CONSTANT_A),
-        "law_bias": _law("bias term of the counts law", "bias", *_CONSTANT_A),
-        "law_variance": _law("variance term of the counts law", "variance", *_CONSTANT_A),
-        "law_averaged": _law("law averaged over Poisson counts", "regret", *_POPULATION),
+        "law_context": _law("law from each context's own row", "per-context law", "regret"),
+        "law_counts": _law(
+            "law from the context counts and a constant A", "counts law", "regret", *_CONSTANT_A
+        ),
+        "law_bias": _law("bias term of the counts law", "bias law", "bias", *_CONSTANT_A),
+        "law_variance": _law(
+            "variance term of the counts law", "variance law", "variance", *_CONSTANT_A
+        ),
+        "law_averaged": _law(
+            "law averaged over Poisson counts", "averaged law", "regret", *_POPULATION
+        ),
         "law_zipf": _law(
-            "law from Zipf probabilities", "regret", *_POPULATION, "many_samples", "below_d"
+            "law from Zipf probabilities",
+            "Zipf law",
+            "regret",
+            *_POPULATION,
+            "many_samples",
+            "below_d",
         ),
         "contexts_seen": _of_fibre("contexts seen (S)"),
         "collision": _of_fibre("collision probability (A)"),
@@ -103,7 +114,11 @@ REGRET_LAW = Law(
     extra=Extra(
         {
             "law_refined": Variable(
-                "law with the next order in 1/N", "law", predicts="regret", assumes=_REFINED
+                "law with the next order in 1/N",
+                "law",
+                legend="refined law",
+                predicts="regret",
+                assumes=_REFINED,
             ),
             "merged_share": _of_fibre("share of the pairs whose context is the rare words' class"),
             "rarest_share": _of_fibre("probability of the rarest context"),

@@ -36,6 +36,12 @@ def variable_of(cube: xr.Dataset, name: str) -> Variable:
     return known[name]
 
 
+def short_title(cube: xr.Dataset, name: str) -> str:
+    """What a legend or a sentence calls a variable, with no article: "per-context law"."""
+    variable = variable_of(cube, name)
+    return (variable.role == "law" and variable.legend) or variable.title
+
+
 def measures_of(cube: xr.Dataset) -> list[str]:
     """The measured variables. Regret is first, and is one even if it has lost its attributes."""
     others = [k for k, x in variables_of(cube).items() if x.role == "measure" and k != "regret"]

@@ -14,8 +14,8 @@ _STEPS = Axis("steps", "training steps", int)
 _SAMPLED = "iid_embedding", "below_S", "wide"
 
 
-def _law(title: str, predicts: str = "regret", *assumes: str) -> Variable:
-    return Variable(title, "law", predicts=predicts, assumes=(*_SAMPLED, *assumes))
+def _law(title: str, legend: str, predicts: str = "regret", *assumes: str) -> Variable:
+    return Variable(title, "law", legend=legend, predicts=predicts, assumes=(*_SAMPLED, *assumes))
 
 
 def _with_unconstrained(name: str, measured: Variable, title: str, axis: Axis) -> Family:
@@ -40,13 +40,20 @@ FAMILIES = [
             "regret": Variable("regret", legend="random embedding"),
             "relative_regret": Variable("regret over baseline", "detail"),
             "nu": Variable("fixed point of the sample", "detail"),
-            "law_context": _law("law from each context's own row"),
-            "law_counts": _law("law from the context counts and a constant A"),
-            "law_bias": _law("bias term of the counts law", "bias"),
-            "law_variance": _law("variance term of the counts law", "variance"),
-            "law_averaged": _law("law averaged over Poisson counts", "regret", "population"),
+            "law_context": _law("law from each context's own row", "per-context law"),
+            "law_counts": _law("law from the context counts and a constant A", "counts law"),
+            "law_bias": _law("bias term of the counts law", "bias law", "bias"),
+            "law_variance": _law("variance term of the counts law", "variance law", "variance"),
+            "law_averaged": _law(
+                "law averaged over Poisson counts", "averaged law", "regret", "population"
+            ),
             "law_zipf": _law(
-                "law from Zipf probabilities", "regret", "population", "many_samples", "below_d"
+                "law from Zipf probabilities",
+                "Zipf law",
+                "regret",
+                "population",
+                "many_samples",
+                "below_d",
             ),
             "contexts_seen": _of_fibre("contexts seen (S)"),
             "collision": _of_fibre("collision probability (A)"),

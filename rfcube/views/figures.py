@@ -18,6 +18,7 @@ from rfcube.query.described import (
     axes_of,
     is_corpus,
     laws_of,
+    short_title,
     variable_of,
     variables_of,
 )
@@ -30,19 +31,31 @@ from rfcube.views.curves import Axes, curves
 USUAL_LAW = "law_context"  # regret has too many laws to draw them all
 _SERIES = Axis("series shown", type=str)  # not a name that a cube's own axis can have
 Names = str | Sequence[str]
+Laws = Names | Mapping[str, str]  # a mapping gives each its own label
 
 
-def _listed(names: Names) -> list[str]:
+def _listed(names: Laws) -> list[str]:
     if not isinstance(names, Iterable):
         raise RfcubeError(f"laws and limits take a name or a list of names, not {names!r}")
     return [names] if isinstance(names, str) else list(names)
 
 
-def lines_of(cube: xr.Dataset, name: str, laws: Sequence[str]) -> dict[str, str]:
+def _labelled(cube: xr.Dataset, name: str, laws: Laws | None) -> dict[str, str]:
+    """Labels for the laws that a user names, with or without "law_", or else for all of them."""
+    known, labels = variables_of(cube), {}
+    for given in laws_of(cube, name) if laws is None else _listed(laws):
+        if (law := given if given in known else f"law_{given.removeprefix('law_')}") not in known:
+            raise RfcubeError(f"the cube has no '{law}'; {nearest(law, known)}")
+        plain = short_title(cube, law).removesuffix(f" of {variable_of(cube, name).title}")
+        labels[law] = str(laws[given]) if isinstance(laws, Mapping) else plain
+    return labels
+
+
+def lines_of(cube: xr.Dataset, name: str, laws: Laws | None) -> dict[str, str]:
     """The variables that are drawn as lines with this one, and their labels."""
-    lines, other = {law: law for law in laws}, variable_of(cube, name).beside
+    lines, other = _labelled(cube, name, laws), variable_of(cube, name).beside
     if other in cube and other != name:
-        lines.setdefault(other, variable_of(cube, other).legend or other)
+        lines.setdefault(other, variable_of(cube, other).legend or short_title(cube, other))
     return lines
 
 
@@ -78,13 +91,13 @@ def measure_figure(
     name: str,
     x: str,
     labels: Mapping[str, Any],
-    laws: Sequence[str] | None = None,
+    laws: Laws | None = None,
     limits: Sequence[str] = (),
     logx: bool | None = None,
     logy: bool | None = None,
 ) -> Any:
     """A variable at some labels, with these laws or else all of its own."""
-    lines = lines_of(cube, name, list(laws_of(cube, name)) if laws is None else laws)
+    lines = lines_of(cube, name, laws)
     cells, axes = _slice(cube, [name, *lines, *["collision"] * bool(limits)], x, labels)
     cells, further = with_limits(cells, limits)
     return curves(cells, x, name, variable_of(cube, name), axes, lines | further, logx, logy)
@@ -117,18 +130,6 @@ class Plots:
         """`regret`, with the same parameters."""
         return self.regret(*args, **kwargs)
 
-    def _laws(self, laws: Names | None, measure: str) -> list[str]:
-        """The variables that a user names, who may leave out "law_", or else all of a measure's."""
-        if laws is None:
-            return list(laws_of(self._cube, measure))
-        known = variables_of(self._cube)
-        names = [
-            law if law in known else f"law_{law.removeprefix('law_')}" for law in _listed(laws)
-        ]
-        if unknown := [name for name in names if name not in known]:
-            raise RfcubeError(f"the cube has no '{unknown[0]}'; {nearest(unknown[0], known)}")
-        return names
-
     def cells(self, names: Sequence[str], **labels: Any) -> pd.DataFrame:
         """The values behind a figure.
 
@@ -144,7 +145,7 @@ class Plots:
     def regret(
         self,
         x: str = "N",
-        laws: Names | None = USUAL_LAW,
+        laws: Laws | None = USUAL_LAW,
         limits: Names = (),
         logx: bool | None = None,
         logy: bool | None = None,
@@ -166,8 +167,7 @@ class Plots:
             To select.
         """
         laws = None if laws is USUAL_LAW and laws not in self._cube else laws
-        names = self._laws(laws, "regret")
-        return measure_figure(self._cube, "regret", x, labels, names, _listed(limits), logx, logy)
+        return measure_figure(self._cube, "regret", x, labels, laws, _listed(limits), logx, logy)
 
     def measure(
         self,
@@ -175,7 +175,7 @@ class Plots:
         x: str = "N",
         logx: bool | None = None,
         logy: bool | None = None,
-        laws: Names | None = None,
+        laws: Laws | None = None,
         **labels: Any,
     ) -> Any:
         """Any variable, with its laws and its counterpart, such as the unconstrained model's.
@@ -192,10 +192,10 @@ class Plots:
         **labels
             To select.
         """
-        return measure_figure(self._cube, name, x, labels, self._laws(laws, name), (), logx, logy)
+        return measure_figure(self._cube, name, x, labels, laws, (), logx, logy)
 
     def ratio(
-        self, x: str = "N", laws: Names | None = None, name: str | None = None, **labels: Any
+        self, x: str = "N", laws: Laws | None = None, name: str | None = None, **labels: Any
     ) -> Any:
         """Measured over predicted, for each law. For one with a floor, the ratio of the excesses.
 
@@ -211,7 +211,7 @@ class Plots:
             To select.
         """
         known = variables_of(self._cube)
-        names = self._laws(laws, name or "regret")
+        names = _labelled(self._cube, name or "regret", laws)
         predicted = {known[law].predicts or name or "regret" for law in names} | {name} - {None}
         if not names:
             raise RfcubeError(f"there is no law of {name or 'regret'} to compare it with")
@@ -220,11 +220,11 @@ class Plots:
         name, floors = str(predicted.pop()), [known[x].floor for x in names if known[x].floor]
         cells, axes = _slice(self._cube, [name, *names, *floors], x, labels)
         parts, undefined = [], 0
-        for law in names:
+        for law, label in names.items():
             floor = cells[known[law].floor] if known[law].floor else 0
             ratio = (cells[name] - floor) / (cells[law] - floor).replace([0, np.inf], np.nan)
             undefined += (ratio.isna() & cells[law].notna()).sum()
-            parts.append(cells.assign(**{_SERIES.name: law, "measured / predicted": ratio}))
+            parts.append(cells.assign(**{_SERIES.name: label, "measured / predicted": ratio}))
         long = pd.concat(parts, ignore_index=True).assign(**{"exact ratio": 1.0})
         shown = Variable(
             f"measured / predicted {'excess of ' * bool(floors)}{name}", scale="linear"
