@@ -50,8 +50,18 @@ def slices_by_width(
 
 
 def largest_points(cells: pd.DataFrame, keys: Sequence[str] = Point._fields) -> pd.DataFrame:
-    """For each dataset, α and further key: the cells at its largest d, and there its largest n."""
-    others = [key for key in keys if key not in ("d", "n", "N")]
-    for size in ("d", "n"):
-        cells = cells[cells[size] == cells.groupby(others, dropna=False)[size].transform("max")]
-    return cells
+    """For each dataset, α and further key: the cells of the d and n that best give an exponent.
+
+    That is the largest d, and there the largest n, with four widths of regret above 0, and then
+    with two seeds; or with the most that any has. So a first cell at a new size displaces nothing.
+    """
+    keys = [key for key in keys if key != "N"]
+    slices = (
+        cells[["N", "seed"]]
+        .where(cells["regret"] > 0)
+        .groupby([cells[key] for key in keys], dropna=False)
+    )
+    counts = slices.nunique().clip(upper=[4, 2]).reset_index()
+    others = [key for key in keys if key not in ("d", "n")]
+    best = counts.sort_values(["N", "seed", "d", "n"]).drop_duplicates(others, keep="last")
+    return cells[slices.ngroup().isin(best.index)]
