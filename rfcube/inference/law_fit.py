@@ -211,7 +211,9 @@ def _three_fits(
     for key in PAPER_S_MODEL:
         broken = np.array([key in own for own in breaks])
         outcome.overrule(broken, FAILS, f"the law needs {ASSUMPTIONS[key]}")
-    outcome.note[~has_law.values] = "this dataset has no law_averaged"
+    outcome.note[~has_law.values] = (
+        "it has no value for this dataset, as for contexts of several words"
+    )
     columns |= {f"law{end}": fit[f"fitted_alpha{end}"].values - 1 for end in ENDS}
     columns |= {"law_form": outcome.form, "law_note": outcome.note}
     return {
