@@ -9,7 +9,7 @@ import rfcube
 from rfcube import check_regimes
 from rfcube.cli import main
 from rfcube.inference import convergence, refits
-from rfcube.inference.verdicts import judge
+from rfcube.inference.verdicts import judge, paired
 from rfcube.schema import ASSUMPTIONS
 
 
@@ -100,6 +100,30 @@ def test_a_verdict_is_an_equivalence_test():
         *["disagrees"] * 2,
         "undecided",
     ]
+
+
+def test_the_seeds_that_would_decide_a_row_do_and_one_fewer_does_not():
+    def row(mean, seeds):
+        noise = np.arange(seeds) - (seeds - 1) / 2
+        values = mean + 0.08 * noise / noise.std(ddof=1)
+        return judge([paired(pd.DataFrame({"N": [1] * seeds}), values, 1.0, ["N"])], 0.05).iloc[0]
+
+    for mean, verdict in ((1.0, "agrees"), (0.96, "agrees"), (1.1, "disagrees")):
+        needed = row(mean, 3).seeds_needed
+        assert (row(mean, needed - 1).verdict, row(mean, needed).verdict) == ("undecided", verdict)
+        assert row(mean, needed).seeds_needed is pd.NA
+
+
+def test_a_first_cell_at_a_larger_d_leaves_the_exponent_as_it_was(fill):
+    sweep = {"alpha": 2.0, "n": 1e9, "N": [4, 8, 16, 32]}
+
+    def exponent(cube):
+        return check_regimes(cube).query("detail == 'through the law'").iloc[0][["d", "measured"]]
+
+    before = exponent(fill(sweep)).tolist()
+    assert exponent(fill(sweep | {"d": 70, "N": 8})).tolist() == before
+    assert exponent(fill(sweep | {"d": 80, "seeds": 1})).tolist() == before
+    assert exponent(fill(sweep | {"d": 70})).d == 70
 
 
 def test_the_commands(cube, rows, capsys):

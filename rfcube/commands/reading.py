@@ -20,7 +20,7 @@ def check(args: argparse.Namespace) -> None:
         return print("There is nothing to test yet.")
     print(tally(rows).to_string(index=False), end="\n\n")
     if not args.all:
-        rows = rows[rows["verdict"] == "disagrees"].drop(columns="reason")
+        rows = rows[rows["verdict"] == "disagrees"].drop(columns=["reason", "seeds_needed"])
         print(f"{len(rows):,} rows disagree. Pass --all to see every row.")
     if len(rows):
         rows = rows.dropna(axis=1, how="all")  # the axes of other measures

@@ -51,7 +51,8 @@ def _leverage(sampler: Sampler, point: Point, seen: float, embedding: str) -> pd
             detail = f"sum over band {band + 1} of {_BANDS} by falling count"
             rows.append({**point._asdict(), "N": N, "detail": detail, **sums})
     seeds = pd.DataFrame(rows)
-    return paired(seeds, seeds["h"], seeds["law"], [*CELL, "detail"]).assign(prediction="leverage")
+    means = paired(seeds, seeds["h"], seeds["law"], [*CELL, "detail"])
+    return means.drop(columns="seeds").assign(prediction="leverage")  # they are not the cube's
 
 
 def _untested(point: Point, **why: str) -> pd.DataFrame:

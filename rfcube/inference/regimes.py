@@ -172,6 +172,8 @@ def check_regimes(cube: xr.Dataset, tolerance: float = 0.05) -> pd.DataFrame:
         `low` to `high`, `tolerance`, `verdict` and `reason`. The verdict is "agrees" if the
         interval lies within the tolerance of the prediction, "disagrees" if it lies outside,
         "out of range" if the coordinates fail an assumption, and otherwise "undecided".
+        Where an interval crosses the tolerance, `seeds_needed` is how many seeds in all would
+        decide it, if the mean and the spread stayed as they are.
         A measure's own axes, and any other dimension but `seed`, have columns too.
     """
     tolerance = real_number("tolerance", tolerance, 1e-12, 1)

@@ -27,6 +27,18 @@ def seed_margin(grouped: SeriesGroupBy, confidence: float = 0.95) -> pd.Series:
     return grouped.sem() * t_multiple(grouped.count().to_numpy(), confidence)
 
 
+def seeds_for_margin(seeds: Any, margin: Any, wanted: Any, confidence: float = 0.95) -> np.ndarray:
+    """How many seeds, at the same spread, would shrink half an interval to `wanted`.
+
+    Above a thousand it is rounded up by at most 2%. NaN with no interval, or if 10⁹ are too few.
+    """
+    counts = np.append(np.arange(2, 1000), np.geomspace(1e3, 1e9, 700).round())
+    with np.errstate(all="ignore"):
+        per_spread = wanted / margin * t_multiple(seeds, confidence) / np.sqrt(seeds)
+    halves = t_multiple(counts, confidence) / np.sqrt(counts)
+    return np.append(counts, np.nan)[np.searchsorted(-halves, -per_spread)]
+
+
 def jackknife_means(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Means of (slice, seed, point) over the seeds with a value, and the same less each seed."""
     known = np.isfinite(values)

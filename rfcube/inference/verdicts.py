@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rfcube.inference.seeds import ONE_SEED, seed_margin
+from rfcube.inference.seeds import ONE_SEED, seed_margin, seeds_for_margin
 from rfcube.query.summary import means_over_seeds
 
 CELL = ["dataset", "d", "n", "N", "alpha"]
 VERDICTS = ["agrees", "disagrees", "undecided", "out of range"]
 _COMPARED = ["detail", "measured", "predicted", "low", "high", "tolerance"]
 _NOTES = ["failed", "doubt", "reason"]
-COLUMNS = {"prediction", "verdict", "gap", "diverged", *_COMPARED, *_NOTES}  # no key may take one
+# No key may take one of these names.
+COLUMNS = {"prediction", "verdict", "seeds_needed", "gap", "diverged", *_COMPARED, *_NOTES}
 _RATIOS = ["zero_regret", "fixed_point"]
 
 
@@ -28,7 +29,7 @@ def paired(cells: pd.DataFrame, measured: Any, predicted: Any, keys: Any = CELL)
     columns = columns.assign(gap=gap, diverged=np.isinf(columns["measured"]))
     means = means_over_seeds(columns, keys, "gap", [*both, "diverged"], seed_margin)
     margin = ((means["high"] - means["low"]) / 2).mask(means["diverged"] == 1, 0)
-    rows = means[[*keys, *both]].assign(
+    rows = means[[*keys, *both, "seeds"]].assign(
         low=means["measured"] - margin, high=means["measured"] + margin
     )
     if means["infinite"].any():
@@ -47,12 +48,13 @@ def judge(
     """Add the verdicts. The tolerance is relative, but absolute for what is already a ratio.
 
     A claim's `failed` names an assumption that does not hold, `doubt` says why no verdict can be
-    trusted, and `reason` why there is no interval.
+    trusted, and `reason` why there is no interval. `seeds` is given where more of the cube's seeds
+    would narrow the interval.
     """
     filled = [frame for frame in claims if len(frame)] or [pd.DataFrame()]
     whole = {key for x in filled for key in keys if key in x and x[key].dtype.kind in "iu"}
     rows = pd.concat(filled, ignore_index=True)
-    rows = rows.reindex(columns=["prediction", *keys, *_COMPARED, *_NOTES])
+    rows = rows.reindex(columns=["prediction", *keys, *_COMPARED, *_NOTES, "seeds"])
     for name in ("detail", *_NOTES):
         rows[name] = rows[name].astype("string").fillna("").astype(str)
     rows["tolerance"] = rows["tolerance"].fillna(tolerance)
@@ -65,10 +67,15 @@ def judge(
     cases = [failed != "", doubt != "", inside, outside, reason != "", rows["low"].isna()]
     verdicts = ["out of range", "undecided", "agrees", "disagrees"]
     reasons = ["needs " + failed, doubt, "", "", reason, ONE_SEED]
+    # The interval must shrink until it clears the nearer end of the tolerance.
+    clearance = ((rows["measured"] - rows["predicted"]).abs() - room).abs()
+    sizes = rows.pop("seeds"), rows["high"] - rows["measured"], clearance
+    needed = seeds_for_margin(*(x.to_numpy(float) for x in sizes))
     return rows.assign(
         verdict=np.select(cases[:4], verdicts, "undecided"),
         reason=np.select(cases, reasons, "the interval crosses the tolerance"),
-    ).astype(dict.fromkeys({"d", "n", "N", *whole}, "Int64"))
+        seeds_needed=np.where(np.any(cases, axis=0), np.nan, needed),
+    ).astype(dict.fromkeys({"d", "n", "N", "seeds_needed", *whole}, "Int64"))
 
 
 def tally(rows: pd.DataFrame, by: Sequence[str] = ("prediction", "dataset")) -> pd.DataFrame:
