@@ -1,6 +1,7 @@
 """Checks the GPU against the CPU, then times it. Needs NumPy, SciPy, cloudpickle and CuPy."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -38,25 +39,28 @@ def check_against_cpu(d):
         print(f"{name:<22} agrees with the CPU to {error:.0e}")
 
 
-def check_every_fitter(d):
-    """Each with every score. The softmax stops within a tolerance, so it may stop elsewhere."""
+def fitter_runs(fitter, d, widths, labels):
+    """For each device, a function that computes all the fitter's scores on a new fibre."""
     counts, test = (rfcube.sample(d, 100 * d, 1.0, seed=seed) for seed in (0, 1))
     origin = SimpleNamespace(truth=lambda *fibre: (counts + test) / (200 * d))
-    sample = Point("zipf", d, 100 * d, 1.0), 0, Contexts.of(counts), origin
+    point, omega = Point("zipf", d, 100 * d, 1.0), BUILT_IN_EMBEDDERS["gaussian"]
+    grids = {
+        x: {"N": np.array(widths), **{a.name: np.array(labels[a.name]) for a in x.family.axes}}
+        for x in BUILT_IN_MEASURES.values()
+        if x.score and x.method.name == fitter.name and all(a.name in labels for a in x.family.axes)
+    }
+
+    def run(on):
+        fibre = rfcube.Fibre(point, 0, Contexts.of(counts), origin, omega, False, select_device(on))
+        return fitter.compute(fibre, grids).values
+
+    return {on: partial(run, on) for on in ("gpu", "cpu")}
+
+
+def check_every_fitter(d):
+    """Each with every score. The softmax stops within a tolerance, so it may stop elsewhere."""
     for fitter in FITTERS:
-        grids = {
-            x: {
-                "N": np.array([d // 16, d // 4]),
-                **{a.name: np.array(LABELS[a.name]) for a in x.family.axes},
-            }
-            for x in BUILT_IN_MEASURES.values()
-            if x.score and x.method.name == fitter.name
-        }
-        fibres = (
-            rfcube.Fibre(*sample, BUILT_IN_EMBEDDERS["gaussian"], False, select_device(on))
-            for on in ("gpu", "cpu")
-        )
-        gpu, cpu = (fitter.compute(fibre, grids).values for fibre in fibres)
+        gpu, cpu = (run() for run in fitter_runs(fitter, d, [d // 16, d // 4], LABELS).values())
         tolerance = 1e-2 if fitter.name == "softmax" else 1e-5
         for name in cpu:
             np.testing.assert_allclose(
