@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 import scipy.special
 
@@ -58,6 +59,8 @@ class DeviceArray:
     def __array__(self, *args, **kwargs):
         raise TypeError("implicit conversion to a NumPy array is not allowed")
 
+    flags = property(lambda self: self.held.flags)
+    strides = property(lambda self: self.held.strides)
     T = property(lambda self: DeviceArray(self.held.T))
     __getitem__ = _on_device(operator.getitem)
     __setitem__ = _on_device(operator.setitem)
@@ -65,6 +68,7 @@ class DeviceArray:
     __float__ = _on_device(float)
     __bool__ = _on_device(bool)
     __int__ = _on_device(int)
+    __abs__ = _on_device(abs)
     __neg__ = _on_device(operator.neg)
 
 
@@ -90,6 +94,11 @@ class DeviceCsr:
         return DeviceArray(np.asfortranarray(self.held @ _unwrap(dense)))
 
 
+def _spmm(a, b, transb):
+    assert b.flags.f_contiguous
+    return a @ (b.T if transb else b)
+
+
 @contextmanager
 def errstate(linalg):
     _errors.linalg = linalg
@@ -111,16 +120,22 @@ def _cholesky(matrix):
 def modules():
     """What to put in `sys.modules`."""
     names = ["cupy", "cupyx", "cupyx.scipy", "cupyx.scipy.sparse", "cupyx.scipy.special"]
+    names += ["cupyx.scipy.linalg", "cupyx.cusparse"]
     made = {name: ModuleType(name) for name in names}
-    cupy, cupyx, cupyx.scipy, cupyx.scipy.sparse, cupyx.scipy.special = made.values()
+    cupy, cupyx, cupyx.scipy, cupyx.scipy.sparse, cupyx.scipy.special, *rest = made.values()
+    cupyx.scipy.linalg, cupyx.cusparse = rest
     vars(cupy).update({name: _on_device(getattr(np, name)) for name in FUNCTIONS})
     cupy.asarray = lambda x: x if isinstance(x, DeviceArray) else DeviceArray(np.array(x))
     cupy.asnumpy = lambda x: x.held.copy()
     linalg = {name: _on_device(getattr(np.linalg, name)) for name in LINALG}
     cupy.linalg = SimpleNamespace(cholesky=_on_device(_cholesky), **linalg)
     card = SimpleNamespace(mem_info=(2**30, 2**30), pci_bus_id="0000:00:00.0")
+    card.attributes = {"SingleToDoublePrecisionPerfRatio": 64}
+    cupy.fuse = lambda function: function
     cupy.cuda = SimpleNamespace(Device=lambda: card)
     cupyx.errstate = errstate
     cupyx.scipy.sparse.csr_matrix = DeviceCsr
     cupyx.scipy.special.ndtri = _on_device(scipy.special.ndtri)
+    cupyx.scipy.linalg.solve_triangular = _on_device(scipy.linalg.solve_triangular)
+    cupyx.cusparse.spmm = _spmm
     return made

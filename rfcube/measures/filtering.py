@@ -16,7 +16,6 @@ from rfcube.measures.scores import scoring_cost
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.moments import MOST_AMPLIFIED, Directions, Moments
 from rfcube.model.spectral import Learning, Spectrum, spectra
-from rfcube.model.tiles import column_squares
 
 Fits = Iterator[tuple[dict[str, Any], Any]]
 _WIDEST = 2  # times S. Beyond, N × N matrices cost more than the stable route's, of S × N
@@ -92,7 +91,7 @@ class Filtering(NamedTuple):
     ) -> Any:
         fibre, device, (s, directions, outputs) = self.fibre, self.fibre.device, spectrum
         filters, left = self.learn(N, labels, s**2)
-        regret = least + left**2 @ device.to_host(column_squares(outputs, device.xp))
+        regret = least + left**2 @ device.to_host(device.column_squares(outputs))
         if fibre.scores == ("regret",):
             return {"regret": regret}
         features = nest.omega.matrix(fibre.rows, len(directions), device)

@@ -14,7 +14,6 @@ from rfcube.measures.scores import scoring_cost
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.principal import Principal, is_small, principal, subspace_size
 from rfcube.model.targets import root_weights, targets_of
-from rfcube.model.tiles import column_squares
 from rfcube.schema import Variable
 
 # It does not depend on Ω, so seeds that share a sample share it.
@@ -33,7 +32,7 @@ def _truncations(fibre: Fibre, found: Principal, widths: np.ndarray) -> Any:
     features[: len(contexts)], features[:, : int(fibre.intercept)] = basis / roots, 1
     outputs = targets_of(contexts, fibre.device).times(xp.asarray(basis))
     # A context that the directions miss must score its words alike, not by their rounding.
-    features *= np.abs(features) * device.to_host(column_squares(outputs, xp)) ** 0.5 > 1e-7
+    features *= np.abs(features) * device.to_host(device.column_squares(outputs)) ** 0.5 > 1e-7
     filters = first_columns(widths + fibre.intercept, basis.shape[1])
     return Linear(fibre, xp.asarray(features), outputs, filters, regrets)
 

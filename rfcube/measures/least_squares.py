@@ -19,7 +19,6 @@ from rfcube.model.cholesky import falling_curve
 from rfcube.model.device import Array
 from rfcube.model.factored import FactoredFit, factored_fits
 from rfcube.model.regret import fitted_width, read_curve, whole_curve
-from rfcube.model.tiles import column_squares
 from rfcube.schema import Variable
 
 # Orthonormal features are good to 1e-8, so a regret above this share of the baseline keeps 1e-6.
@@ -45,7 +44,7 @@ class _Solutions(Linear):
     def regret(self) -> np.ndarray:
         fibre, baseline = self.fibre, self.fibre.contexts.baseline
         if self._is_orthonormal:
-            gains = fibre.device.to_host(column_squares(self.outputs, fibre.device.xp))
+            gains = fibre.device.to_host(fibre.device.column_squares(self.outputs))
             if (last := baseline - gains.sum()) > _SAFE_SHARE * baseline:
                 fibre.offer_curve(curve := falling_curve(last, gains))
                 return curve[self._nest.columns]

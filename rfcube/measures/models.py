@@ -95,7 +95,7 @@ class Linear(Model):
         with device.tasks(features.size) as pool:
             squares = sum(pool.map(square, tiles[::-1]))
         agreed = Targets(joint, rows, 1 / roots, device).times(features)
-        return device.to_host(squares - 2 * (filters @ xp.einsum("ij,ij->j", agreed, outputs)))
+        return device.to_host(squares - 2 * (filters @ device.column_dots(agreed, outputs)))
 
     def word_scores(self, contexts: Array) -> Iterator[Array]:
         """A model that differs from the one before only in later columns adds just those."""

@@ -9,7 +9,7 @@ import numpy as np
 from rfcube.arrays import spans
 from rfcube.model.design import Design
 from rfcube.model.device import Array, Device
-from rfcube.model.tiles import column_squares, invert_upper, solve, solve_step
+from rfcube.model.tiles import solve, solve_step
 
 EPSILON = float(np.finfo(np.float64).eps)
 TOLERANCE = 1e-8  # a hundredth of the promised accuracy, since errors are only estimated
@@ -46,7 +46,7 @@ class Cholesky:
         solve(row, (step.result() for step in earlier))
         above = row[:, : own.start].T
         upper = xp.linalg.cholesky(row[:, own] - above.T @ above).T
-        return solve_step(above, invert_upper(upper, xp), xp)
+        return solve_step(above, self._device.invert_upper(upper), xp)
 
     def steps(self, dtype: Any = np.float64) -> Iterator[Array]:
         for index, step in enumerate(self._steps):
@@ -66,12 +66,12 @@ class Cholesky:
         noise = np.random.default_rng(0).standard_normal((_PROBES, self.width))
         probes = xp.asarray(noise) * (self._norms if norms is None else norms)
         solve(probes, steps)
-        return self._device.to_host(column_squares(probes, xp)) / _PROBES
+        return self._device.to_host(self._device.column_squares(probes)) / _PROBES
 
     def gains(self, product: Array) -> Array:
         """‖Yᵀq_j‖² over some next words, from their rows of YᵀX, which it overwrites."""
         solve(product, self.steps())
-        return column_squares(product, self._device.xp)
+        return self._device.column_squares(product)
 
     def error(self, baseline: float, gains: np.ndarray) -> float:
         """About how many times ε rounding may have moved the regret that these gains leave."""

@@ -62,7 +62,7 @@ class Design:
 
     def _gather(self, index: int, products: list[list[Future[Array]]], device: Device) -> Array:
         xp, own = device.xp, self.columns[index]
-        rows = xp.zeros((own.stop - own.start, own.stop))
+        rows = xp.zeros((own.stop - own.start, own.stop), order=device.order)
         for tile, parts in zip(self.columns, products, strict=False):
             while parts:
                 rows[:, tile] += parts.pop().result()

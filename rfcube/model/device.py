@@ -65,6 +65,7 @@ class Device:
     least_block = 512
     sparse_cost = 16  # dense multiply-adds that take as long as a sparse one
     tiles_to_panel = 4  # `syrk` wastes nothing on the diagonal, so panels can be wide
+    order = "C"  # of a matrix that is multiplied a range of columns at a time
     crew: Crew | None = None  # other processes, with this room and these threads each
     _room: float | None = None
 
@@ -116,6 +117,21 @@ class Device:
     def to_host(self, array: Array) -> np.ndarray:
         return array
 
+    def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of entries, made to pass through memory once where it is not in cache."""
+        return function
+
+    def column_dots(self, left: Array, right: Array) -> Array:
+        """Summed in float64, whatever the matrices hold."""
+        return np.einsum("ij,ij->j", left, right, dtype=np.float64)
+
+    def column_squares(self, matrix: Array) -> Array:
+        return self.column_dots(matrix, matrix)
+
+    def invert_upper(self, triangle: Array) -> Array:
+        """Back substitution: in Fortran order `inv` does not pivot on an upper triangle."""
+        return np.linalg.inv(np.asfortranarray(triangle))
+
     def threaded_blas(self) -> AbstractContextManager[None]:
         return serial_blas.lifted(self.threads)
 
@@ -134,6 +150,22 @@ class Device:
                 pool.shutdown(cancel_futures=True)
 
 
+class _GpuSparse:
+    """A sparse matrix that multiplies a dense one in either order. CuPy's would transpose it."""
+
+    def __init__(self, matrix: scipy.sparse.csr_array, cupyx: Any) -> None:
+        matrix = scipy.sparse.csr_matrix(matrix)
+        if not matrix.has_canonical_format:
+            (matrix := matrix.copy()).sum_duplicates()
+        self._matrix, self._cupyx = cupyx.scipy.sparse.csr_matrix(matrix), cupyx
+        self._matrix.has_canonical_format = True  # finding that out there waits for the GPU
+
+    def __matmul__(self, dense: Array) -> Array:
+        if dense.ndim == 2 and dense.flags.c_contiguous:
+            return self._cupyx.cusparse.spmm(self._matrix, dense.T, transb=True)
+        return self._matrix @ dense
+
+
 class Gpu(Device):
     """The current CUDA device, through CuPy."""
 
@@ -142,9 +174,12 @@ class Gpu(Device):
     least_block = 8192
     sparse_cost = 30
     tiles_to_panel = 1
+    order = "F"  # CuPy copies an operand that is not contiguous
 
     def __init__(self) -> None:
         import cupy
+        import cupyx.cusparse
+        import cupyx.scipy.linalg
         import cupyx.scipy.sparse
         import cupyx.scipy.special
 
@@ -166,16 +201,35 @@ class Gpu(Device):
         return float((square @ square.copy()).max()) == 1 + 2**-22
 
     def sparse(self, matrix: scipy.sparse.csr_array) -> Any:
-        return self._cupyx.scipy.sparse.csr_matrix(scipy.sparse.csr_matrix(matrix))
+        return _GpuSparse(matrix, self._cupyx)
 
     def to_host(self, array: Array) -> np.ndarray:
         return self.xp.asnumpy(array)
+
+    def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return _fused(self.xp, function)
+
+    def column_dots(self, left: Array, right: Array) -> Array:
+        # CuPy's `einsum` copies both, and its sums are slow across the rows.
+        return self.xp.ones(len(left)) @ self.xp.multiply(left, right, dtype=np.float64)
+
+    def invert_upper(self, triangle: Array) -> Array:
+        return self._cupyx.scipy.linalg.solve_triangular(triangle, self.xp.eye(len(triangle)))
+
+    def gains_from_single(self, seen: float, width: int) -> bool:
+        ratio = self.xp.cuda.Device().attributes["SingleToDoublePrecisionPerfRatio"]
+        return ratio > 2 and super().gains_from_single(seen, width)
 
     @contextmanager
     def tasks(self, entries: int) -> Iterator[Executor]:
         # By default CuPy's Cholesky returns garbage for a matrix that is not positive definite.
         with self._cupyx.errstate(linalg="raise"):
             yield Inline()
+
+
+@functools.cache
+def _fused(cupy: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    return cupy.fuse(function)
 
 
 @functools.cache

@@ -15,7 +15,6 @@ from rfcube.limits import MAX_SEED, MAX_VOCABULARY, MAX_WIDTH
 from rfcube.model.design import Design
 from rfcube.model.device import Array, Device
 from rfcube.model.streams import DISTRIBUTIONS
-from rfcube.model.tiles import column_squares
 from rfcube.splitmix import splitmix
 
 
@@ -79,7 +78,7 @@ class Embedding(ABC):
                     panels[index][part] = block
                 if own:
                     exact[index][part] = block[:own]
-                squares.append(column_squares(block[own:], xp))
+                squares.append(device.column_squares(block[own:]))
             return xp.concatenate(squares) if squares else 0
 
         parts = spans(len(rows), device.chunk // len(tiles[0]) + 1) if tiles else []
@@ -119,7 +118,9 @@ class RandomEmbedding(Embedding):
 
     def block(self, rows: np.ndarray, columns: np.ndarray, device: Device) -> Array:
         streams = device.xp.asarray(splitmix(self._key, rows.astype(np.uint64)))
-        bits = splitmix(streams[:, None], device.xp.asarray(columns.astype(np.uint64)))
+        bits = device.fused(splitmix)(
+            streams[:, None], device.xp.asarray(columns.astype(np.uint64))
+        )
         values = DISTRIBUTIONS[self._distribution](bits, device)
         values *= self._scale
         return values

@@ -12,7 +12,7 @@ from rfcube.model.device import Array, Device
 from rfcube.model.embeddings import Embedding
 from rfcube.model.rank import DEPENDENT, independent_columns
 from rfcube.model.targets import root_weights, targets_of
-from rfcube.model.tiles import invert_upper, solve
+from rfcube.model.tiles import solve
 
 
 class FactoredFit(NamedTuple):
@@ -38,14 +38,14 @@ def least_norm_dual(seen_rows: Array, weights: Array, full_rank: bool, device: D
     xp = device.xp
     if full_rank and seen_rows.shape[0] <= seen_rows.shape[1]:  # it interpolates
         basis, triangle = xp.linalg.qr(seen_rows.T)
-        return invert_upper(triangle, xp) @ basis.T / weights[:, None]
+        return device.invert_upper(triangle) @ basis.T / weights[:, None]
     left, values, right = xp.linalg.svd(seen_rows, full_matrices=False)
     rank = max(1, int((values > DEPENDENT * values[0]).sum()))
     basis, triangle = xp.linalg.qr(weights[:, None] * left[:, :rank])
     inverse_values = 1 / xp.where(values[:rank] > 0, values[:rank], np.inf)
     # An empty column gets exactly 0, or rounding would break the ties of the contexts that use it.
     right = right[:rank] * (seen_rows != 0).any(axis=0)
-    return basis @ (invert_upper(triangle, xp).T @ (inverse_values[:, None] * right))
+    return basis @ (device.invert_upper(triangle).T @ (inverse_values[:, None] * right))
 
 
 def _orthonormal_features(
@@ -67,7 +67,7 @@ def _orthonormal_features(
         scale = xp.asarray(weights)[:, None]
         basis, triangle = xp.linalg.qr(scale * features[:seen])
         features[:seen] = basis / scale
-        features[seen:] = features[seen:] @ invert_upper(triangle, xp)
+        features[seen:] = features[seen:] @ device.invert_upper(triangle)
     return features
 
 

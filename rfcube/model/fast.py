@@ -20,7 +20,7 @@ from rfcube.model.design import Design, check_floor
 from rfcube.model.device import Array, Device
 from rfcube.model.precision import Precision
 from rfcube.model.targets import TargetBlock, Targets, target_scale
-from rfcube.model.tiles import column_squares, solve, solve_transposed
+from rfcube.model.tiles import solve, solve_transposed
 from rfcube.splitmix import splitmix
 
 _MEAN_ERROR = 1e-7  # the probes' mean error estimates the regret's
@@ -48,7 +48,7 @@ def word_sums(product: Array, words: np.ndarray, steps: Iterable[Array], device:
     xp = device.xp
     solve(product, steps)
     probes = xp.asarray(mixtures(words).T.astype(product.dtype)) @ product
-    return xp.concatenate([column_squares(product, xp)[None], probes.astype(np.float64)])
+    return xp.concatenate([device.column_squares(product)[None], probes.astype(np.float64)])
 
 
 def _probed_widths(width: int) -> np.ndarray:

@@ -5,7 +5,6 @@ its own relative accuracy under it.
 """
 
 from concurrent.futures import Executor, Future
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from rfcube.model.targets import (
     target_scale,
     targets_of,
 )
-from rfcube.model.tiles import column_squares, columns_of, invert_upper
+from rfcube.model.tiles import columns_of
 
 
 def is_nearly_square(seen: float, width: int) -> bool:
@@ -39,18 +38,19 @@ def tiny_curve(contexts: Contexts, omega: Array, device: Device) -> np.ndarray:
     xp, counts, rows = device.xp, contexts.counts, contexts.rows
     counts = counts.toarray()[rows] if counts.shape[0] <= 8 * len(rows) else counts[rows].toarray()
     basis = xp.linalg.qr(omega * xp.asarray(root_weights(contexts))[:, None], mode="complete")[0]
-    gains = column_squares(xp.asarray(counts.T * target_scale(contexts)) @ basis, xp)
+    gains = device.column_squares(xp.asarray(counts.T * target_scale(contexts)) @ basis)
     return falling_curve(0.0, device.to_host(gains))[: omega.shape[1] + 1]
 
 
-def _factorise(panel: Array, xp: Any) -> Array:
+def _factorise(panel: Array, device: Device) -> Array:
     """Overwrite a panel with the V that makes it triangular, and return T."""
+    xp = device.xp
     packed, tau = xp.linalg.qr(panel, mode="raw")
     panel[:] = packed.T
     panel[: len(tau)] = xp.tril(panel[: len(tau)], -1) + xp.eye(len(tau))
     # τ = 0 marks a column that needs no reflection; flipping its sign keeps T invertible.
     tau = xp.where(tau == 0, 2.0, tau)
-    return invert_upper(xp.triu(panel.T @ panel, 1) + xp.diag(1 / tau), xp)
+    return device.invert_upper(xp.triu(panel.T @ panel, 1) + xp.diag(1 / tau))
 
 
 def _reflect(matrix: Array, vectors: Array, triangle: Array, device: Device) -> None:
@@ -75,7 +75,7 @@ def deflated_curve(
     rows of Y less a matrix of rank h, which is never formed. X is overwritten.
     """
     xp, lead = device.xp, vectors.shape[1]
-    triangle = _factorise(vectors, xp)
+    triangle = _factorise(vectors, device)
 
     def deflate(panel: Array) -> Array:
         _reflect(panel, vectors, triangle.T, device)
@@ -96,8 +96,8 @@ def deflated_curve(
         product -= mixing @ overlap
         change -= (mixing * product[:, :lead]).sum()
         gains = [factor.gains(product[:, lead:])] if factor else []
-        first = column_squares(heavy - mixing @ top.T, xp)
-        scale = column_squares(mixing, xp) @ overlap[:, :lead].diagonal()
+        first = device.column_squares(heavy - mixing @ top.T)
+        scale = device.column_squares(mixing) @ overlap[:, :lead].diagonal()
         return xp.concatenate([first, *gains, change.reshape(1), scale.reshape(1)])
 
     sums = device.to_host(sum(targets.map(squares, overlap.shape[1], pool, dense=lead)))
@@ -122,7 +122,7 @@ def complete_curve(
     def factorise(index: int) -> Array:
         for k in range(index):
             _reflect(panels[index][starts[k] :], vectors[k], triangles[k].result().T, device)
-        return _factorise(vectors[index], xp)
+        return _factorise(vectors[index], device)
 
     def columns_of_q(tile: slice) -> Array:
         basis = xp.zeros((seen, tile.stop - tile.start))
@@ -134,14 +134,14 @@ def complete_curve(
     def reflected_squares(dense: Array) -> Array:
         for start, own, triangle in zip(starts, vectors, triangles, strict=True):
             _reflect(dense[start:], own, triangle.result().T, device)
-        return column_squares(dense.T, xp)
+        return device.column_squares(dense.T)
 
     for index in range(len(panels)):
         triangles.append(pool.submit(factorise, index))
     if is_nearly_square(seen, width):
         bases = list(pool.map(columns_of_q, spans(seen, size)))
         targets = targets_of(contexts, device)
-        gains = targets.map(lambda block: column_squares(block.times(bases), xp), seen, pool)
+        gains = targets.map(lambda block: device.column_squares(block.times(bases)), seen, pool)
     else:
         matrix = target_matrix(contexts).tocsc()
         words = np.flatnonzero(np.diff(matrix.indptr))

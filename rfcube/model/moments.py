@@ -17,7 +17,7 @@ from rfcube.model.device import Array, Device
 from rfcube.model.embeddings import Embedding
 from rfcube.model.spectral import with_intercept
 from rfcube.model.targets import Targets, root_weights, targets_of
-from rfcube.model.tiles import columns_of, invert_upper
+from rfcube.model.tiles import columns_of
 
 MOST_AMPLIFIED = 1e9  # times that rounding may grow, in the regret or the excess test loss
 
@@ -97,7 +97,7 @@ class Moments:
                     above = _projected(panels, self._gram[:, tile], xp)
                     block -= above.T @ above
                 panel = xp.zeros((tile.stop, len(block)))
-                panel[tile] = invert_upper(xp.linalg.cholesky(block).T, xp)
+                panel[tile] = device.invert_upper(xp.linalg.cholesky(block).T)
                 if panels:
                     above = above @ panel[tile]
                     for earlier, own in zip(panels, columns_of(panels), strict=True):
@@ -134,7 +134,7 @@ class Moments:
     def _diagonal(self, matrix: Array, panels: list[Array]) -> np.ndarray:
         """That of Zᵀ matrix Z."""
         xp = self._device.xp
-        parts = [xp.einsum("ij,ij->j", panel, _applied(matrix, panel)) for panel in panels]
+        parts = [self._device.column_dots(panel, _applied(matrix, panel)) for panel in panels]
         return self._device.to_host(xp.concatenate(parts))
 
     def _squares(

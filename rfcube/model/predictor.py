@@ -15,7 +15,7 @@ from rfcube.model.device import Array, Device, select_device
 from rfcube.model.embeddings import Embedding, GivenEmbedding, as_embedding
 from rfcube.model.factored import factored_fits, least_norm_dual
 from rfcube.model.targets import TargetBlock, root_weights, targets_of
-from rfcube.model.tiles import columns_of, invert_upper, solve, solve_transposed
+from rfcube.model.tiles import columns_of, solve, solve_transposed
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ def _ridge_dual(seen_rows: Array, weights: Array, ridge: float, device: Device) 
     basis, triangle = xp.linalg.qr(
         xp.concatenate([X[:heavy], ridge**0.5 * xp.eye(width), X[heavy:]])
     )
-    dual = xp.concatenate([basis[:heavy], basis[heavy + width :]]) @ invert_upper(triangle, xp).T
+    dual = xp.concatenate([basis[:heavy], basis[heavy + width :]]) @ device.invert_upper(triangle).T
     return dual if span is None else dual @ span.T
 
 

@@ -13,7 +13,6 @@ from rfcube.model.cholesky import EPSILON
 from rfcube.model.device import Array, Device
 from rfcube.model.embeddings import RandomEmbedding
 from rfcube.model.targets import Targets, root_weights, target_matrix
-from rfcube.model.tiles import column_squares
 
 _ROUNDS = 200
 _TIE = 1e-9
@@ -81,12 +80,12 @@ def _top_of_spectrum(
     vectors = squared(start.matrix(np.arange(size), subspace_size(width), device))
     for _ in range(_ROUNDS):
         with device.threaded_blas():
-            vectors = xp.linalg.qr(vectors / (xp.sqrt(column_squares(vectors, xp)) + 1e-300))[0]
+            vectors = xp.linalg.qr(vectors / (xp.sqrt(device.column_squares(vectors)) + 1e-300))[0]
         image = squared(vectors)
         with device.threaded_blas():
             values, rotation = xp.linalg.eigh(-vectors.T @ image)
             vectors, image = vectors @ rotation, image @ rotation
-        errors = device.to_host(column_squares(image + vectors * values, xp)) ** 0.5
+        errors = device.to_host(device.column_squares(image + vectors * values)) ** 0.5
         values = -device.to_host(values)
         curve = np.maximum(total - np.append(0, values[:width].cumsum()), 0)
         # Directions settle only as the square root of the values.

@@ -9,7 +9,6 @@ import numpy as np
 from rfcube.model.cholesky import trusted_steps
 from rfcube.model.device import Device
 from rfcube.model.embeddings import Embedding
-from rfcube.model.tiles import column_squares
 
 DEPENDENT = 1e-10  # with less of it outside the span, a column's direction has under six digits
 _BATCH = 64
@@ -31,9 +30,9 @@ def independent_columns(
         known = basis[: len(kept)]
         block = omega.block(rows, batch, device)
         block /= xp.maximum(xp.abs(block).max(axis=0), 1e-300)
-        block /= xp.maximum(xp.sqrt(column_squares(block, xp)), 1.0)
+        block /= xp.maximum(xp.sqrt(device.column_squares(block)), 1.0)
         block -= known.T @ (known @ block)
-        outside = np.flatnonzero(device.to_host(column_squares(block, xp)) > DEPENDENT**2)
+        outside = np.flatnonzero(device.to_host(device.column_squares(block)) > DEPENDENT**2)
         if len(outside) == 0:
             continue
         directions, triangle = xp.linalg.qr(block[:, xp.asarray(outside)])

@@ -11,7 +11,6 @@ from rfcube.model.device import Array, Device
 from rfcube.model.embeddings import Embedding
 from rfcube.model.rank import independent_columns
 from rfcube.model.targets import root_weights, targets_of
-from rfcube.model.tiles import column_squares
 
 
 class Learning(NamedTuple):
@@ -64,7 +63,7 @@ def spectra(
     matrix = _weighted(contexts, omega, int(widths[-1]), device)
     with device.threaded_blas():
         basis, triangle = xp.linalg.qr(matrix)
-    used = column_squares(matrix, xp) > 0  # rounding must not break the ties of unused columns
+    used = device.column_squares(matrix) > 0  # rounding must not break the ties of unused columns
     del matrix
     outputs = targets_of(contexts, device).times(basis)
     del basis

@@ -35,6 +35,12 @@ def ziggurat_edges() -> np.ndarray:
     return np.array([*edges, 0.0])
 
 
+def _stretch(widths: Array, signed: Array, inner: Array) -> Array:
+    """Turn the widths of boxes into points in them. Gives which lie past the box above."""
+    widths *= signed
+    return abs(widths) >= inner
+
+
 def _gaussian(bits: Array, device: Device) -> Array:
     """Marsaglia and Tsang's ziggurat, which is exact. 99.6% of entries take the first branch."""
     xp, ndtri = device.xp, device.special.ndtri
@@ -42,8 +48,7 @@ def _gaussian(bits: Array, device: Device) -> Array:
     signed = bits.ravel().view(np.int64)
     layers = signed & (_LAYERS - 1)
     values = (edges * 2.0**-63).take(layers)
-    values *= signed
-    unsure = xp.flatnonzero(xp.abs(values) >= edges[1:].take(layers))
+    unsure = xp.flatnonzero(device.fused(_stretch)(values, signed, edges[1:].take(layers)))
     if unsure.size:
         x, layer = values[unsure], layers[unsure]
         more = xp.arange(2, dtype=np.uint64)[:, None]

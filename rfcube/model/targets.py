@@ -77,6 +77,7 @@ class TargetBlock:
         corner: np.ndarray | None = None,
     ) -> None:
         self.words, self.head, self._xp = words, device.xp.asarray(head), device.xp
+        self._order = device.order
         self._tail = device.sparse(tail) if tail.nnz else None
         self._corner = None if corner is None else device.xp.asarray(corner)
         self.rows = len(head) + tail.shape[1] + (0 if corner is None else len(corner))
@@ -84,7 +85,7 @@ class TargetBlock:
 
     def _dense_times(self, dense: Array, panel: Array) -> Array:
         # OpenBLAS is up to twice as fast when the product's rows are its longer side.
-        narrow = 2 * panel.shape[1] < len(self.words)
+        narrow = 2 * panel.shape[1] < len(self.words) or self._order == "F"
         return (panel.T @ dense).T if narrow else dense.T @ panel
 
     def times(self, panels: list[Array], heavy: Sequence[Array] = ()) -> Array:
@@ -93,7 +94,7 @@ class TargetBlock:
         split = lead + len(self.head)
         if len(panels) == 1 and not split and self._tail is not None:
             return self._tail @ panels[0]
-        product = self._xp.empty((len(self.words), tiles[-1].stop), self.dtype)
+        product = self._xp.empty((len(self.words), tiles[-1].stop), self.dtype, self._order)
         for index, (tile, panel) in enumerate(zip(tiles, panels, strict=True)):
             part = self._dense_times(self.head, panel[lead:split]) if split > lead else 0.0
             if self._tail is None:

@@ -8,8 +8,6 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from rfcube.model.device import Array
 
 
@@ -19,9 +17,9 @@ def columns_of(panels: list[Array]) -> list[slice]:
     return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
 
 
-def invert_upper(triangle: Array, xp: Any) -> Array:
-    """Back substitution: in Fortran order neither library's `inv` pivots on an upper triangle."""
-    return xp.linalg.inv(xp.asfortranarray(triangle))
+def product_like(left: Array, right: Array) -> Array:
+    """left @ right, in Fortran order if `left` is, so that it is stored back with no transpose."""
+    return (right.T @ left.T).T if left.strides[0] < left.strides[1] else left @ right
 
 
 def solve_step(above: Array, diagonal_inverse: Array, xp: Any) -> Array:
@@ -33,18 +31,13 @@ def solve(matrix: Array, steps: Iterable[Array]) -> None:
     """Overwrite the columns of `matrix` that the steps cover with matrix R⁻¹."""
     for step in steps:
         stop, size = step.shape
-        matrix[:, stop - size : stop] = matrix[:, :stop] @ step
+        matrix[:, stop - size : stop] = product_like(matrix[:, :stop], step)
 
 
 def solve_transposed(matrix: Array, steps: list[Array]) -> None:
     """Overwrite `matrix` with matrix R⁻ᵀ."""
     for step in reversed(steps):
         stop, size = step.shape
-        update = matrix[:, stop - size : stop] @ step.T
+        update = product_like(matrix[:, stop - size : stop], step.T)
         matrix[:, : stop - size] += update[:, : stop - size]
         matrix[:, stop - size : stop] = update[:, stop - size :]
-
-
-def column_squares(matrix: Array, xp: Any) -> Array:
-    """Summed in float64, whatever the matrix holds."""
-    return xp.einsum("ij,ij->j", matrix, matrix, dtype=np.float64)
