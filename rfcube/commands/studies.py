@@ -7,7 +7,7 @@ from typing import Any
 
 import rfcube
 from rfcube.commands.arguments import add
-from rfcube.commands.printing import print_json, print_table, records
+from rfcube.commands.printing import ROWS_SHOWN, print_json, print_table, records
 
 
 def _client(args: argparse.Namespace) -> AbstractContextManager[Any]:
@@ -30,8 +30,8 @@ def plan(args: argparse.Namespace) -> None:
 
 
 def _fill(args: argparse.Namespace) -> dict[str, Any]:
-    """Run the study. Prints the plan and the table, or with --json returns them to be printed."""
-    from rfcube.query.summary import diverged_cells, mean_regrets
+    """Run the study. Prints the plan and the tables, or with --json returns them to be printed."""
+    from rfcube.query.summary import diverged_cells, mean_measures
     from rfcube.run import filling
 
     with _client(args) as client:
@@ -39,13 +39,18 @@ def _fill(args: argparse.Namespace) -> dict[str, Any]:
         if not args.json:
             print(planned, end="\n\n", flush=True)
         cube = filling.run(planned, client, progress=True)
-    means, diverged = mean_regrets(cube), diverged_cells(cube)
-    if not args.json:
-        print_table(means)
-        for name, count in diverged.items():
-            print(f"Diverged, and stored as infinite: {count:,} cells of {name}")
-    table = records(means) if args.json else None
-    return {**planned.summary(), "table": table, "diverged": diverged}
+    means, diverged = mean_measures(cube), diverged_cells(cube)
+    regrets = means.pop("regret")
+    if args.json:
+        tables = {"table": records(regrets), "tables": {k: records(x) for k, x in means.items()}}
+        return {**planned.summary(), **tables, "diverged": diverged}
+    print_table(regrets)
+    for table in filter(len, means.values()):
+        print()
+        print_table(table, max(4, ROWS_SHOWN // len(means)))
+    for name, count in diverged.items():
+        print(f"Diverged, and stored as infinite: {count:,} cells of {name}")
+    return planned.summary()
 
 
 def run(args: argparse.Namespace) -> None:

@@ -65,6 +65,6 @@ def diverged_cells(cube: xr.Dataset) -> dict[str, int]:
     return {name: count for name, count in counts.items() if count}
 
 
-def mean_regrets(cube: xr.Dataset) -> pd.DataFrame:
-    """What a run prints: mean regret over seeds, its standard error, and the mean of each law."""
-    return means_with_laws(cube, "regret").drop(columns="infinite")
+def mean_measures(cube: xr.Dataset) -> dict[str, pd.DataFrame]:
+    """What a run prints: each measure's mean over seeds, its standard error, and its laws."""
+    return {x: means_with_laws(cube, x).drop(columns="infinite") for x in measures_of(cube)}
