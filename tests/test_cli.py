@@ -32,10 +32,14 @@ def command(capsys, tmp_path, monkeypatch):
 
 
 def test_the_demo_shows_three_regimes_beside_the_laws(command):
-    table = pd.DataFrame(command("demo --json")["table"])
+    printed = command("demo --json")
+    table, tested = pd.DataFrame(printed["table"]), pd.DataFrame(printed["tables"]["test_loss"])
     assert set(table.alpha) == {0.5, 1, 1.5}
     assert_allclose(table.regret, table.law_context, rtol=0.04)
+    assert_allclose(tested.test_loss, tested.law_test_loss, atol=0.002)
+    assert 0 < tested.test_loss.idxmin() < len(tested) - 1
     assert "0 to do" in (text := command("demo"))
+    assert "law_test_loss" in text
     assert "Findings" in Path(text.split("The report is ")[1].strip()).read_text("utf-8")
 
 
