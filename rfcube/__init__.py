@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from rfcube.store.reader import DamageWarning
     from rfcube.views.saving import save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Axis",
     "Corpus",
