@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 from scipy import linalg
 from shapes import plain_fit
-from timing import data_file, fit_flops, gemm_rate, options, race, weighted_problem
+from timing import data_file, fit_flops, options, race, weighted_problem
 
 import rfcube
+from rfcube.machine import gemm_rate
 
 
 def cholesky_per_width(counts, omega, widths, solve):
@@ -92,7 +93,7 @@ if __name__ == "__main__":
     shrink = 16 if options(__doc__).quick else 1
     corpus = rfcube.read_corpus(data_file("wikitext-2/wiki.train.tokens"))
     against_peers(corpus.counts(2048 // shrink), 1024 // shrink, rounds=1 if shrink > 1 else 7)
-    rate, whole = gemm_rate(4096 // shrink), corpus.counts("all" if shrink == 1 else 2000)
+    rate, whole = gemm_rate(4096 // shrink, np), corpus.counts("all" if shrink == 1 else 2000)
     print(f"gemm: {rate / 1e9:.1f} Gflop/s")
     against_the_machine("WikiText-2", whole, 4096 // shrink, rate, rounds=2)
     if shrink == 1:

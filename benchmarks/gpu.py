@@ -6,12 +6,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from timing import fit_flops, gemm_rate, options, race, weighted_problem
+from timing import fit_flops, options, race, weighted_problem
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # a clone is enough
 
 import rfcube
 from rfcube.counts import Contexts
+from rfcube.machine import gemm_rate
 from rfcube.measures.built_in import BUILT_IN_MEASURES, FITTERS
 from rfcube.measures.embedders import BUILT_IN_EMBEDDERS
 from rfcube.model.device import gpu_problem, select_device

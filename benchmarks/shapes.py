@@ -9,9 +9,10 @@ from contextlib import contextmanager
 
 import numpy as np
 from scipy import linalg, sparse
-from timing import fit_flops, gemm_rate, options, race
+from timing import fit_flops, options, race
 
 import rfcube
+from rfcube.machine import gemm_rate
 from rfcube.model.device import Device
 
 
@@ -111,7 +112,7 @@ def tiny(d, width, rounds):
 
 if __name__ == "__main__":
     shrink = 50 if options(__doc__).quick else 1
-    rate = gemm_rate(4096 // shrink)
+    rate = gemm_rate(4096 // shrink, np)
     print(f"gemm: {rate / 1e9:.1f} Gflop/s")
     tiny(80, 40, 1000 // shrink)
     for name, (make, d, width, by_qr) in CASES.items():

@@ -37,16 +37,6 @@ def race(contenders, rounds):
     return {name: statistics.median(seconds) for name, seconds in times.items()}, results
 
 
-def gemm_rate(order, xp=np):
-    """Float64 flops a second of the best of three square products."""
-    left, right, best = xp.ones((order, order)), xp.ones((order, order)), float("inf")
-    for _ in range(3):
-        start = time.perf_counter()
-        float((left @ right)[0, 0])  # waits for a GPU
-        best = min(best, time.perf_counter() - start)
-    return 2 * order**3 / best
-
-
 def fit_flops(seen, width):
     return 2 * seen * width**2 + width**3 / 3
 

@@ -4,8 +4,10 @@ import functools
 import math
 import os
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 _PROCESS = Path("/proc/self")
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -51,3 +53,13 @@ def address_room() -> float:
             pages = int((_PROCESS / "statm").read_text().split()[0])
             return max(0, limit - pages * resource.getpagesize())
     return math.inf
+
+
+def gemm_rate(order: int, xp: Any) -> float:
+    """Float64 flops a second of the best of a few square products, in NumPy or CuPy."""
+    square, best = xp.ones((order, order)), math.inf
+    for _ in range(4):
+        start = time.perf_counter()
+        float((square @ square)[0, 0])  # waits for a GPU
+        best = min(best, time.perf_counter() - start)
+    return 2 * order**3 / best

@@ -3,7 +3,6 @@
 import bisect
 import functools
 import math
-import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -22,21 +21,11 @@ from rfcube.study.samplers import SampleSize, needs_truth
 PROCESS_BYTES = 300 * 2**20  # an idle worker, with its libraries loaded
 
 
-def gemm_rate(xp: Any, order: int) -> float:
-    """Float64 flops a second of the best of a few square products."""
-    square, best = xp.ones((order, order)), math.inf
-    for _ in range(4):
-        start = time.perf_counter()
-        float((square @ square)[0, 0])  # waits for a GPU
-        best = min(best, time.perf_counter() - start)
-    return 2 * order**3 / best
-
-
 @functools.cache
 def core_rate() -> float:
     """`gemm_rate` on one core of this machine."""
     with serial_blas:
-        return gemm_rate(np, 384)
+        return machine.gemm_rate(384, np)
 
 
 def most_contexts(size: SampleSize) -> float:

@@ -15,7 +15,7 @@ from rfcube.errors import RfcubeError, whole_number
 from rfcube.limits import MAX_WORKERS, gibibytes
 from rfcube.model.device import gpu_problem
 from rfcube.processes import process_pool
-from rfcube.run.cost import PROCESS_BYTES, gemm_rate
+from rfcube.run.cost import PROCESS_BYTES
 from rfcube.run.demand import Demand
 
 _RESERVED_ADDRESSES = 2**29  # by a worker's threads, their heaps and BLAS
@@ -61,7 +61,7 @@ def _card(device: str) -> Card:
     free = card.mem_info[0]
     if free < 2**29:
         return Card(f"the GPU has only {gibibytes(free)} free")
-    while (rate := gemm_rate(cupy, order)) > 2 * order**3 / 2e-3 and order < 4096:
+    while (rate := machine.gemm_rate(order, cupy)) > 2 * order**3 / 2e-3 and order < 4096:
         order *= 2  # until a product takes long enough to time
     return Card(None, card.pci_bus_id, int(0.8 * free), rate)
 
