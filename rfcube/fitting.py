@@ -3,13 +3,12 @@
 from typing import Any
 
 from rfcube.counts import Contexts
-from rfcube.errors import RfcubeError, one_of, whole_number
+from rfcube.errors import RfcubeError, whole_number
 from rfcube.limits import MAX_SEED, MAX_WIDTH
-from rfcube.model import embeddings, predictor
+from rfcube.model import predictor
 from rfcube.model.device import Device, select_device
-from rfcube.model.embeddings import Embedding, WithIntercept
+from rfcube.model.embeddings import Embedding, WithIntercept, as_embedding
 from rfcube.model.predictor import Fit
-from rfcube.model.streams import DISTRIBUTIONS
 
 
 def _omega(embedding: Any, rows: int, N: int, seed: int) -> Embedding:
@@ -18,13 +17,7 @@ def _omega(embedding: Any, rows: int, N: int, seed: int) -> Embedding:
 
         described = embedding if isinstance(embedding, Embedder) else embedder(embedding)
         return described.at(rows, N, seed)
-    if isinstance(embedding, str):
-        name = one_of("embedding", embedding, [*DISTRIBUTIONS, "hashing", "identity"])
-        if name == "hashing":
-            return embeddings.hashing(rows, N, seed)
-        if name == "identity":
-            return embeddings.identity(rows, N)
-    return embeddings.as_embedding(embedding, rows, N, seed)
+    return as_embedding(embedding, rows, N, seed)
 
 
 def fit(

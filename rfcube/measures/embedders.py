@@ -9,9 +9,7 @@ from typing import Any
 from rfcube.data.drawing import stream
 from rfcube.errors import RfcubeError
 from rfcube.limits import MAX_WIDTH
-from rfcube.model import embeddings
-from rfcube.model.embeddings import Embedding, GivenEmbedding, RandomEmbedding
-from rfcube.model.streams import DISTRIBUTIONS
+from rfcube.model.embeddings import KINDS, Embedding, GivenEmbedding
 from rfcube.usercode.function import name_of
 
 
@@ -75,15 +73,6 @@ def embedder(function: Any = None, *, nested: bool = False, iid: bool = False) -
     return Embedder(function, third, nested, iid)
 
 
-def _random(distribution: str, d: int, N: int, seed: int) -> Embedding:
-    return RandomEmbedding(d, seed, distribution)
-
-
 BUILT_IN_EMBEDDERS: dict[str, Embedder] = {
-    **{
-        name: embedder(functools.partial(_random, name), nested=True, iid=True)
-        for name in DISTRIBUTIONS
-    },
-    "hashing": embedder(embeddings.hashing),
-    "identity": embedder(embeddings.identity, nested=True),
+    name: embedder(kind.make, nested=kind.nested, iid=kind.iid) for name, kind in KINDS.items()
 }

@@ -4,7 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -208,7 +208,7 @@ def hashing(d: int, N: int, seed: int) -> Embedding:
     return BucketEmbedding(place)
 
 
-def identity(d: int, N: int) -> Embedding:
+def identity(d: int, N: int, seed: int) -> Embedding:
     """The first N columns of the identity, which give a column to each of the first N rows."""
     return BucketEmbedding(lambda rows: (rows, np.ones(len(rows))))
 
@@ -229,10 +229,30 @@ class WithIntercept(Embedding):
         return self._rest.full_rank(seen)
 
 
+def _random(distribution: str, d: int, N: int, seed: int) -> Embedding:
+    return RandomEmbedding(d, seed, distribution)
+
+
+class Kind(NamedTuple):
+    """A built-in embedding. `make(d, N, seed)` draws nothing yet."""
+
+    make: Callable[[int, int, int], Embedding]
+    nested: bool  # a narrower Ω is the first columns of a wider one
+    iid: bool
+
+
+KINDS = {name: Kind(functools.partial(_random, name), True, True) for name in DISTRIBUTIONS}
+KINDS |= {"hashing": Kind(hashing, False, False), "identity": Kind(identity, True, False)}
+
+
+def kind_named(name: str) -> Kind:
+    return KINDS[one_of("embedding", name, KINDS)]
+
+
 def as_embedding(embedding: Any, contexts: int, width: int, seed: int) -> Embedding:
-    """The embedding that a distribution's name or an array stands for."""
+    """The embedding that a name or an array stands for."""
     if isinstance(embedding, str):
-        return RandomEmbedding(contexts, seed, embedding)
+        return kind_named(embedding).make(contexts, width, seed)
     return GivenEmbedding(embedding, contexts, width)
 
 

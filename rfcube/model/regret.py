@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from rfcube.counts import Contexts
-from rfcube.errors import RfcubeError, one_of, real_number
+from rfcube.errors import RfcubeError, real_number
 from rfcube.limits import MAX_WIDTH, gibibytes
 from rfcube.model.buckets import bucket_curve
 from rfcube.model.cholesky import EPSILON, TOLERANCE
 from rfcube.model.device import Device, select_device
-from rfcube.model.embeddings import Embedding, as_embedding, hashing, identity
+from rfcube.model.embeddings import Embedding, as_embedding, kind_named
 from rfcube.model.fast import fast_curve
 from rfcube.model.householder import (
     complete_curve,
@@ -27,7 +27,6 @@ from rfcube.model.memory import least_pass_bytes, resident_floats
 from rfcube.model.passes import passes_curve
 from rfcube.model.precision import Precision, choose_precision
 from rfcube.model.rank import independent_columns
-from rfcube.model.streams import DISTRIBUTIONS
 from rfcube.model.targets import root_weights, targets_of
 
 _LEAST_LEAD = 16
@@ -235,19 +234,12 @@ def regret_curve(
     ):
         raise RfcubeError(f"widths must be whole numbers from 0 to {MAX_WIDTH:,}, not {widths!r}")
     asked = asked.astype(np.int64)
-    rows, widest = contexts.counts.shape[0], int(asked.max(initial=0))
-    is_named = isinstance(embedding, str)
-    name = (
-        one_of("embedding", embedding, [*DISTRIBUTIONS, "hashing", "identity"]) if is_named else ""
-    )
 
-    def at(omega: Embedding, own: np.ndarray) -> np.ndarray:
+    def at(own: np.ndarray) -> np.ndarray:
+        omega = as_embedding(embedding, contexts.counts.shape[0], int(own.max(initial=0)), seed)
         return read_curve(whole_curve(contexts, omega, own, chosen), own)
 
-    if name == "hashing":
-        distinct, back = np.unique(asked, return_inverse=True)
-        each = [at(hashing(rows, int(N), seed), N) for N in distinct]
-        return np.array(each, np.float64)[back.reshape(asked.shape)]
-    if name == "identity":
-        return at(identity(rows, widest), asked)
-    return at(as_embedding(embedding, rows, widest, seed), asked)
+    if not isinstance(embedding, str) or kind_named(embedding).nested:
+        return at(asked)
+    distinct, back = np.unique(asked, return_inverse=True)
+    return np.array([at(N) for N in distinct], np.float64)[back.reshape(asked.shape)]
