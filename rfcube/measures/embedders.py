@@ -23,6 +23,7 @@ class Embedder:
     iid: bool
     widest: int = MAX_WIDTH
     nbytes: int = 0  # of the data that it carries to a worker
+    is_free: bool = False  # `at` takes no time or memory, since Ω is drawn or read as it is used
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -74,5 +75,6 @@ def embedder(function: Any = None, *, nested: bool = False, iid: bool = False) -
 
 
 BUILT_IN_EMBEDDERS: dict[str, Embedder] = {
-    name: embedder(kind.make, nested=kind.nested, iid=kind.iid) for name, kind in KINDS.items()
+    name: Embedder(kind.make, "seed", kind.nested, kind.iid, is_free=True)
+    for name, kind in KINDS.items()
 }

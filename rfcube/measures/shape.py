@@ -36,6 +36,8 @@ class Shape(NamedTuple):
         The width up to which the cube keeps least squares' regret for this fibre.
     is_noise : bool
         Whether all of Ω is independent entries of mean 0, as single precision needs.
+    is_arrow : bool
+        Whether Ω has one entry in a row beside an intercept, so that XᵀX is an arrow.
     room : float
         The float64 values that it may hold: on one machine, or with `hands` on each worker.
     hands : int
@@ -56,6 +58,7 @@ class Shape(NamedTuple):
     one_hot: bool
     known_width: int
     is_noise: bool = False
+    is_arrow: bool = False
     room: float = math.inf
     hands: int = 0
 

@@ -12,11 +12,10 @@ from rfcube import machine
 from rfcube.measures.contract import Grid, Measure
 from rfcube.measures.shape import InBlocks, Shape
 from rfcube.model.blas import serial_blas
-from rfcube.model.streams import DISTRIBUTIONS
-from rfcube.run.guessing import Guess
+from rfcube.run.guessing import Guess, Making, tried_making
 from rfcube.study.blocks import Block, calls_for
 from rfcube.study.request import Request
-from rfcube.study.samplers import SampleSize, needs_truth
+from rfcube.study.samplers import FibreMaker, SampleSize, needs_truth
 
 PROCESS_BYTES = 300 * 2**20  # an idle worker, with its libraries loaded
 
@@ -58,16 +57,46 @@ class Known(NamedTuple):
     width: int = 0  # of their kept curves
 
 
+class _Part(NamedTuple):
+    """Of a fibre's work: one call of a method, with one Ω."""
+
+    seconds: float
+    bytes: int
+    is_serial: bool  # more cores do not shorten it
+    in_passes: bool = False
+    is_law: bool = False
+
+
+def _sample_price(maker: FibreMaker, block: Block, size: SampleSize, threads: int) -> Price:
+    """The constants are seconds or bytes for an entry, as `benchmarks/plan.py` checks them."""
+    d, true_pairs = block.point.d, size.true_pairs if needs_truth(block.cells) else 0
+    seconds = 1.2e-3 + 1.3e-7 * size.draws + 1.5e-7 * d + 4e-8 * size.distinct_pairs
+    seconds += 4e-7 * true_pairs
+    held = 100 * (d + true_pairs) + 72 * max(size.distinct_pairs, size.draws) + maker.nbytes
+    held = int(held + 8 * bool(true_pairs) * threads * 2**22)
+    return Price(seconds, seconds, held, held)
+
+
+def _with_parts(sample: Price, parts: list[_Part]) -> Price:
+    """The parts run one after another, in the process that holds the sample."""
+    return Price(
+        float(sample.seconds + sum(x.seconds for x in parts)),
+        float(sample.serial + sum(x.seconds for x in parts if x.is_serial)),
+        sample.held + max(x.bytes for x in parts),
+        sample.held,
+        any(x.in_passes for x in parts),
+    )
+
+
 class Pricing:
-    """For fits that may have `threads`, and `room` bytes.
+    """For fibres that one process computes, with `threads` and `room` bytes."""
 
-    With `hands`, that many workers have those each. They share a fibre's blocks, and this process
-    holds its sample and computes its laws.
-    """
+    _hands = 0
 
-    def __init__(self, request: Request, threads: int, room: float, hands: int = 0) -> None:
-        self._request, self._threads, self.room, self._hands = request, threads, room, hands
+    def __init__(self, request: Request, threads: int, room: float) -> None:
+        self._request, self._threads, self.room = request, threads, room
         self._guesses: dict[tuple[str, ...], Guess] = {}
+        self._tried_making: Callable[..., Making] = functools.lru_cache(32)(tried_making)
 
     @property
     def notes(self) -> list[str]:
@@ -82,38 +111,45 @@ class Pricing:
         """The flops a second that a fit reaches on one core."""
         return 0.8 * core_rate()
 
+    def _making(self, block: Block, N: int) -> Making:
+        maker = self._request.makers[block.point[:2]]
+        rows = maker.sampler.rows(block.point.d)
+        if maker.embedder.is_free:
+            return Making.of(maker.embedder.at(rows, N, 0), 1, N)
+        return self._tried_making(maker.embedder, rows, N)
+
     def _shapes(
         self,
         block: Block,
         size: SampleSize,
         known: Known,
         grids: Mapping[Measure, Grid],
+        making: Making,
         room: float,
     ) -> Iterator[Shape]:
-        """One for each Ω."""
+        """One for each Ω of a call."""
         maker, measure = self._request.makers[block.point[:2]], next(iter(grids))
         seen = most_contexts(size) if math.isnan(known.seen) else known.seen
         tested, widths = bool(needs_truth(grids)), grids[measure]["N"] + maker.intercept
-        labels = {axis.name: grids[measure][axis.name] for axis in measure.method.axes}
         for nest in [widths] if maker.embedder.nested else widths[:, None]:
             yield Shape(
-                nest,
-                labels,
-                tuple(x.score for x in grids if x.score),
-                seen,
-                min(size.seen, seen),
-                size.rows if tested else seen,
-                block.point.d,
-                max(size.distinct_pairs, tested * size.true_pairs),
-                self._threads,
-                size.tail,
-                maker.embedding in DISTRIBUTIONS
-                and (maker.embedding != "rademacher" or seen > 128),
-                maker.embedding in ("hashing", "identity") and not maker.intercept,
-                known.width,
-                maker.embedding in DISTRIBUTIONS and not maker.intercept,
-                room // 8,
-                self._hands,
+                widths=nest,
+                labels={axis.name: grids[measure][axis.name] for axis in measure.method.axes},
+                scores=tuple(x.score for x in grids if x.score),
+                seen=seen,
+                expected_seen=min(size.seen, seen),
+                contexts=size.rows if tested else seen,
+                words=block.point.d,
+                pairs=max(size.distinct_pairs, tested * size.true_pairs),
+                threads=self._threads,
+                tail=size.tail,
+                full_rank=making.omega.full_rank(int(seen)),
+                one_hot=making.is_one_hot and not maker.intercept,
+                known_width=known.width,
+                is_noise=maker.embedder.iid and not maker.intercept,
+                is_arrow=making.is_one_hot and maker.intercept,
+                room=room // 8,
+                hands=self._hands,
             )
 
     def _cost_function(self, block: Block, grids: Mapping[Measure, Grid]) -> Callable[..., Any]:
@@ -129,45 +165,26 @@ class Pricing:
 
         return guessed
 
-    def price(self, block: Block, known: Known) -> Price:
-        """Of one fibre of a block.
-
-        The constants are seconds or bytes for an entry, as `benchmarks/plan.py` checks them.
-        """
-        maker, d = self._request.makers[block.point[:2]], block.point.d
-        size = maker.sampler.size(block.point)
-        true_pairs = size.true_pairs if needs_truth(block.cells) else 0
-        serial = 1.2e-3 + 1.3e-7 * size.draws + 1.5e-7 * d + 4e-8 * size.distinct_pairs
-        serial += 4e-7 * true_pairs
-        held = 100 * (d + true_pairs) + 72 * max(size.distinct_pairs, size.draws) + maker.nbytes
-        held = int(held + 8 * bool(true_pairs) * self._threads * 2**22)
-        room = self.room if self._hands else self.room - held
-        flops, floats, here, in_passes = 0.0, 0.0, 0.0, False
+    def _parts(self, block: Block, size: SampleSize, known: Known, room: float) -> Iterator[_Part]:
+        making = self._making(block, widest := int(max(x[-1, 0] for x in block.cells.values())))
         for call in calls_for(block.cells):
-            measure = next(iter(call.grids))
-            if self._hands and measure.method.cost is None and not measure.is_law:
-                return _NO_ROUTE
-            cost = self._cost_function(block, call.grids)
-            is_serial = measure.is_law or measure.family.code != "rfcube"  # on one core of the host
-            for found in map(cost, self._shapes(block, size, known, call.grids, room)):
-                (own, most), is_shared = found, isinstance(found, InBlocks)
-                if self._hands and not is_shared and not measure.is_law and own:
-                    return _NO_ROUTE
-                in_passes |= is_shared
-                serial += is_serial * own / self.rate()
-                flops += (not is_serial) * own
-                if self._hands and not is_shared:
-                    here = max(here, most)
-                else:
-                    floats = max(floats, most)
-        seconds = float(serial + flops / self.rate())
-        if not self._hands:
-            return Price(seconds, float(serial), int(held + 8 * floats), held, in_passes)
-        if not in_passes or held + 8 * here > 0.8 * machine.memory():
-            return _NO_ROUTE
-        return Price(
-            seconds + _SHARING_SECONDS, serial + _SHARING_SECONDS, int(8 * floats), held, True
-        )
+            measure, cost = next(iter(call.grids)), self._cost_function(block, call.grids)
+            is_serial = measure.is_law or measure.family.code != "rfcube"
+            for shape in self._shapes(block, size, known, call.grids, making, room):
+                flops, floats = found = cost(shape)
+                if not measure.is_law and making.floats:  # each call makes its Ω anew
+                    yield _Part(making.seconds * shape.width / widest, 0, True)
+                    floats += making.floats
+                in_passes = isinstance(found, InBlocks)
+                yield _Part(
+                    flops / self.rate(), int(8 * floats), is_serial, in_passes, measure.is_law
+                )
+
+    def price(self, block: Block, known: Known) -> Price:
+        """Of one fibre of a block."""
+        maker = self._request.makers[block.point[:2]]
+        sample = _sample_price(maker, block, size := maker.sampler.size(block.point), self._threads)
+        return _with_parts(sample, list(self._parts(block, size, known, self.room - sample.held)))
 
     def culprit(self, block: Block, known: Known) -> tuple[Measure, int, int, Price]:
         """For a block with no room: a measure and a width to blame, the widest that fits, and the
@@ -187,3 +204,33 @@ class Pricing:
         width = int(asked[min(bisect.bisect(asked.tolist(), self.room, key=key), len(asked) - 1)])
         most = bisect.bisect(range(1, width), self.room, key=key)
         return measure, width, most, price(measure, width)
+
+
+class SharedPricing(Pricing):
+    """For fibres whose blocks `hands` workers share, each with `threads` and `room` bytes.
+
+    This process holds the sample and computes the laws, so a price's memory is that of a worker.
+    """
+
+    def __init__(self, request: Request, threads: int, room: float, hands: int) -> None:
+        super().__init__(request, threads, room)
+        self._hands = hands
+
+    def price(self, block: Block, known: Known) -> Price:
+        if any(x.method.cost is None and not x.is_law for x in block.cells):
+            return _NO_ROUTE
+        maker = self._request.makers[block.point[:2]]
+        sample = _sample_price(maker, block, size := maker.sampler.size(block.point), self._threads)
+        parts = list(self._parts(block, size, known, self.room))
+        sent, here = ([x for x in parts if x.in_passes == is_sent] for is_sent in (True, False))
+        held = sample.held + max((x.bytes for x in here), default=0)
+        if (
+            not sent
+            or held > 0.8 * machine.memory()
+            or any(x.seconds for x in here if not x.is_law)
+        ):
+            return _NO_ROUTE
+        waited = sample._replace(
+            seconds=sample.seconds + _SHARING_SECONDS, serial=sample.serial + _SHARING_SECONDS
+        )
+        return _with_parts(waited, parts)._replace(memory=max(x.bytes for x in sent))

@@ -1,21 +1,69 @@
-"""A guess at the cost of a user's function that gives none, from timing small cases."""
+"""Guesses at the cost of a user's measure or embedding, from timing small cases."""
 
 import math
 import time
 import tracemalloc
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rfcube.measures.contract import Grid, Measure, evaluate
+from rfcube.measures.embedders import Embedder
 from rfcube.measures.shape import Shape
 from rfcube.model.blas import serial_blas
 from rfcube.model.device import Device
+from rfcube.model.embeddings import Embedding, GivenEmbedding
 from rfcube.schema import Point
 from rfcube.study.recipes import ReadyRecipe
 
 _SIZES = [(128 * 3**step, 16 * 3**step) for step in range(4)]  # contexts and width
+
+
+def _measured(function: Callable[..., Any], *args: Any) -> tuple[Any, float, float]:
+    """A call's result, its seconds on one core, and the most float64 values that it held."""
+    tracing = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        before, start = tracemalloc.get_traced_memory()[0], time.process_time()
+        with serial_blas:
+            result = function(*args)
+        seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+    finally:
+        if not tracing:
+            tracemalloc.stop()
+    return result, max(seconds, 1e-5), max(peak - before, 8) / 8
+
+
+class Making(NamedTuple):
+    """An Ω of an embedder's kind, and the cost of making the real one."""
+
+    omega: Embedding
+    is_one_hot: bool
+    seconds: float
+    floats: float
+
+    @classmethod
+    def of(cls, omega: Embedding, rows: int, N: int, seconds: float = 0, floats: float = 0) -> Self:
+        """Its first `rows` rows tell whether it is one-hot."""
+        return cls(omega, omega.buckets(np.arange(rows), N) is not None, seconds, floats)
+
+
+def usual_making(embedder: Embedder, rows: int, N: int) -> Making:
+    """That of dense normal numbers and one copy of them."""
+    return Making(GivenEmbedding([[1]], 1, 1), False, 1.5e-8 * rows * N, 2.0 * rows * N)
+
+
+def tried_making(embedder: Embedder, rows: int, N: int) -> Making:
+    """From two cases of this width and few rows. Each further row is taken to cost the same."""
+    few = min(rows, max(8, min(1024, 2**18 // N)))
+    try:
+        less = _measured(embedder.at, few - few // 2, N, 0)[2]
+        omega, seconds, floats = _measured(embedder.at, few, N, 0)
+        a_row = max(floats - less, 0) / max(few // 2, 1)
+        return Making.of(omega, few, N, seconds * rows / few, floats + a_row * (rows - few))
+    except (Exception, SystemExit):  # it may serve only real sizes; if not, the run says so
+        return usual_making(embedder, rows, N)
 
 
 class _Trial(NamedTuple):
@@ -55,17 +103,7 @@ class Guess:
         fibre, _ = maker.fibre(small, seed, Device(1))
         N = np.minimum(next(iter(grids.values()))["N"][-1:], min(width, small.d))
         first = {x: {dim: at[:1] for dim, at in own.items()} | {"N": N} for x, own in grids.items()}
-        tracing = tracemalloc.is_tracing()
-        tracemalloc.start()
-        try:
-            before, start = tracemalloc.get_traced_memory()[0], time.process_time()
-            with serial_blas:
-                evaluate(fibre, first)
-            seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
-        finally:
-            if not tracing:
-                tracemalloc.stop()
-        return _Trial(small.d**2.0 * N[0], max(seconds, 1e-5), max(peak - before, 8) / 8)
+        return _Trial(small.d**2.0 * N[0], *_measured(evaluate, fibre, first)[1:])
 
     def _grown(self, field: str, work: np.ndarray, steepest: float) -> np.ndarray:
         small, large = self._trials[-2:]

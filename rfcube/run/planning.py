@@ -50,7 +50,7 @@ class Plan:
         self._pricing = cost.Pricing(request, roomiest.threads, self.capacity(roomiest))
         self.muster = crew = Muster.of(hosts, device)
         self._sharing = (
-            cost.Pricing(request, crew.threads, crew.room, crew.hands) if crew.hands else None
+            cost.SharedPricing(request, crew.threads, crew.room, crew.hands) if crew.hands else None
         )
         jobs = list(self._jobs(request.blocks, store))
         jobs.sort(key=lambda job: -job.price.seconds)

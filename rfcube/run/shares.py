@@ -15,6 +15,7 @@ from rfcube.errors import RfcubeError
 from rfcube.measures.contract import Grid, Measure
 from rfcube.measures.shape import Shape
 from rfcube.run.cost import Known, Pricing
+from rfcube.run.guessing import usual_making
 from rfcube.study.blocks import Block
 from rfcube.study.request import Request
 from rfcube.study.settings import located
@@ -41,6 +42,10 @@ def _as_if_fitted(shape: Shape) -> tuple[float, float]:
 class _Untimed(Pricing):
     """For a typical core. A measure that gives no cost counts as a fit for each of its labels."""
 
+    def __init__(self, request: Request) -> None:
+        super().__init__(request, 1, 2**60)
+        self._tried_making = usual_making
+
     def rate(self) -> float:
         return 5e10
 
@@ -50,7 +55,7 @@ class _Untimed(Pricing):
 
 def share_of(request: Request, index: int, count: int) -> list[Block]:
     """Share `index` of `count`, from 1. The dearest fibre left goes to the lightest share."""
-    priced, pricing = [], _Untimed(request, 1, 2**60)
+    priced, pricing = [], _Untimed(request)
     for block in request.blocks:
         with located(str(block.point)), user_errors():
             seconds = pricing.price(block, Known()).seconds

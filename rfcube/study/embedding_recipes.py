@@ -127,7 +127,7 @@ class _ByMatrix:
         aligned = np.asarray(matrix[rows])
         aligned[rows < 0] = 0  # an end of text with no id, which would take the last token's row
         made = embedder(functools.partial(_first_columns, aligned), nested=True)
-        return replace(made, widest=aligned.shape[1], nbytes=aligned.nbytes)
+        return replace(made, widest=aligned.shape[1], nbytes=aligned.nbytes, is_free=True)
 
     def record(self, home: Path) -> dict[str, Any]:
         return {
