@@ -74,7 +74,7 @@ def test_workers_join_late_and_leave_and_never_see_the_files(
     expected = fill(*sweeps, datasets=datasets, seeds=30)
     shipped, same, collect, outcomes = (
         [],
-        dispatch.Dispatcher._maker,
+        dispatch.Dispatcher._ship,
         dispatch.Dispatcher._collect,
         [],
     )
@@ -84,7 +84,7 @@ def test_workers_join_late_and_leave_and_never_see_the_files(
         shipped.append(same(self, key))
         return shipped[-1]
 
-    monkeypatch.setattr(dispatch.Dispatcher, "_maker", sampler)
+    monkeypatch.setattr(dispatch.Dispatcher, "_ship", sampler)
     monkeypatch.setattr(
         dispatch.Dispatcher, "_collect", lambda *a: outcomes.append(1) or collect(*a)
     )
@@ -98,7 +98,7 @@ def test_workers_join_late_and_leave_and_never_see_the_files(
     with worker(scheduler, tmp_path / "second", "--no-nanny"):
         filling.join(90)
     xr.testing.assert_allclose(rfcube.open_cube(tmp_path / "remote"), expected, rtol=1e-9)
-    assert len({x.key for x in shipped if hasattr(x, "key")}) == 1
+    assert len({x.key for x in shipped}) == 1
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from rfcube.measures.built_in import BUILT_IN_MEASURES
 from rfcube.model import fast, principal, targets
 from rfcube.model.device import Gpu, gpu_problem, select_device
 from rfcube.model.fast import measured_curve
-from rfcube.run import hosts, planning
+from rfcube.run import hosts, schedule
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 
@@ -108,8 +108,8 @@ def test_every_measure_matches_the_cpu(gpu, tmp_path, monkeypatch, truncated):
 def test_a_fibre_too_large_for_the_card_runs_on_the_cpu(gpu, tmp_path, monkeypatch):
     card = hosts.Card(None, "card", 130 * 2**20, 1e14)
     monkeypatch.setattr(hosts, "_card", lambda device: card)
-    monkeypatch.setattr(planning.Plan, "needs_processes", False)
-    monkeypatch.setattr(planning.Plan, "_is_large", lambda self, job: True)
+    monkeypatch.setattr(schedule.Schedule, "needs_processes", False)
+    monkeypatch.setattr(schedule.Schedule, "_is_large", lambda self, job: True)
     study = {"sweep": {"dataset": "zipf", "alpha": 1, "d": [1000, 15_000], "n": 1e9, "N": 900}}
     assert rfcube.fill(study, tmp_path / "auto").on_gpu.values.ravel().tolist() == [1, 0]
     cubes = [rfcube.fill(study, tmp_path / on, device=on) for on in ("gpu", "auto")]

@@ -21,7 +21,7 @@ from rfcube.model import passes
 from rfcube.model.device import Device
 from rfcube.model.embeddings import RandomEmbedding, WithIntercept, hashing
 from rfcube.model.precision import Precision
-from rfcube.run import cost, hosts, planning
+from rfcube.run import cost, hosts, schedule
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -99,7 +99,7 @@ def small_workers(monkeypatch):
 def test_a_study_runs_in_passes_on_one_machine(tmp_path, monkeypatch, expected):
     host = hosts.local_host(1, "cpu")._replace(memory=70e6, slot_memory=70e6)
     monkeypatch.setattr("rfcube.run.filling.local_host", lambda *args: host)
-    monkeypatch.setattr(planning.Plan, "needs_processes", False)
+    monkeypatch.setattr(schedule.Schedule, "needs_processes", False)
     calls, curve = [], passes.passes_curve
     monkeypatch.setattr(
         "rfcube.model.regret.passes_curve", lambda *args: calls.append(1) or curve(*args)

@@ -17,7 +17,7 @@ from test_own_code import LAB, OWN
 
 import rfcube
 from rfcube import machine
-from rfcube.run import demand, dispatch, planning
+from rfcube.run import demand, dispatch, schedule
 from rfcube.run.hosts import Survey
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="cores and limits are Linux's")
@@ -37,7 +37,7 @@ def test_a_job_queue_scales_from_none_for_large_fits_and_then_serves_fixed(
     tmp_path, capsys, monkeypatch
 ):
     monkeypatch.setattr(demand, "_FIRST_NOTICE_SECONDS", 0.1)
-    monkeypatch.setattr(planning.Plan, "_is_large", lambda plan, job: job.block.point.d > 60)
+    monkeypatch.setattr(schedule.Schedule, "_is_large", lambda plan, job: job.block.point.d > 60)
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     extra = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
     options = {"scheduler_options": loopback, "worker_extra_args": extra, "nanny": False}
@@ -67,7 +67,7 @@ def test_two_jobs_on_a_node_are_two_hosts_and_a_large_fit_keeps_its_own(
     monkeypatch.chdir(tmp_path)
     (tmp_path / "helpers.py").write_text("SHIFT = 2.7\n")
     (tmp_path / "lab.py").write_text(LAB)
-    monkeypatch.setattr(planning.Plan, "_is_large", lambda plan, job: job.block.point.d > 60)
+    monkeypatch.setattr(schedule.Schedule, "_is_large", lambda plan, job: job.block.point.d > 60)
     monkeypatch.setattr(dispatch, "_SURVEY_SECONDS", 0.2)
     first, second = (worker(scheduler, tmp_path / name, "--no-nanny") for name in "ab")
     with first as one, second as other:

@@ -39,7 +39,7 @@ def test_shares_are_even_in_cost_and_the_same_on_any_machine(client, tmp_path, m
         fibres(rfcube.plan(asked, store, client))
     )
     dearest = max(job.price.seconds for job in plans[0].jobs)
-    seconds = [plan.core_seconds for plan in plans]
+    seconds = [plan.schedule.core_seconds for plan in plans]
     assert max(seconds) - min(seconds) < 0.5 * dearest
     monkeypatch.setattr(cost, "core_rate", lambda: 1e6)
     reordered = study(*sweeps[::-1], seeds=7)

@@ -22,7 +22,7 @@ class Embedder:
     nested: bool
     iid: bool
     widest: int = MAX_WIDTH
-    nbytes: int = 0  # of the data that it carries to a worker
+    nbytes: int = 0  # of a fixed matrix
     is_free: bool = False  # `at` takes no time or memory, since Ω is drawn or read as it is used
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

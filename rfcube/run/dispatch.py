@@ -18,8 +18,10 @@ from rfcube.run.crew import Workers
 from rfcube.run.demand import Demand
 from rfcube.run.fibres import Job, Result, compute
 from rfcube.run.hosts import Host
+from rfcube.run.parcels import Load, call_with, pack
 from rfcube.run.planning import Plan
 from rfcube.run.results import fibres_of
+from rfcube.run.schedule import capacity
 from rfcube.store.reader import Store
 from rfcube.usercode.faults import Fault
 
@@ -27,7 +29,6 @@ _TASK_SECONDS = 1.0  # a task costs Dask some milliseconds, so small fibres shar
 _SURVEY_SECONDS = 2.0
 _CORE_SECONDS = 10.0  # of waiting work that make another core worth asking for
 _DEATHS = 3  # of workers under a large fit, before the fit is blamed
-_SENT_ONCE_BYTES = 2**12
 _DIED = Fault("its worker died each time it was tried, perhaps for lack of memory")
 
 
@@ -76,12 +77,14 @@ class Dispatcher:
     def __init__(
         self, plan: Plan, client: Client, store: Store, survey: Callable[[], list[Host]]
     ) -> None:
-        self._plan, self._client, self._store, self._survey = plan, client, store, survey
+        self._schedule, self._makers = plan.schedule, plan.request.makers
+        self._client, self._store, self._survey = client, store, survey
         self._hosts, self._surveyed = survey(), time.monotonic()
-        self._shipped: dict[tuple[str, int], Any] = {}
+        self._shipped: dict[Load, Future] = {}
         self._running: dict[Future, _Task] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
-        self._large, self._small = (_tasks(jobs, plan.slots) for jobs in (plan.large, plan.small))
+        self._large = _tasks(plan.schedule.large, plan.schedule.slots)
+        self._small = _tasks(plan.schedule.small, plan.schedule.slots)
         self._suspects: deque[list[Job]] = deque()
         self._deaths: Counter[Job] = Counter()
         self._demand = Demand(client)
@@ -90,7 +93,7 @@ class Dispatcher:
     def outcomes(self) -> Generator[Outcome]:
         """Run everything. An empty outcome comes every second in which nothing finishes."""
         try:
-            for jobs in bundles(self._plan.shared, 0):
+            for jobs in bundles(self._schedule.shared, 0):
                 yield from self._share(jobs)
             self._submit_more()
             self._show_demand()
@@ -118,16 +121,14 @@ class Dispatcher:
 
     def _share(self, jobs: list[Job]) -> Iterator[Outcome]:
         """Compute one fibre in a thread of this process, with the workers as its crew."""
-        muster, (job,) = self._plan.muster, map(self._with_curves, jobs)
-        crew, maker = (
-            Workers(self._send, lambda: self._hosts, muster),
-            self._plan.request.makers[job.block.point[:2]],
-        )
+        muster, (job,) = self._schedule.muster, map(self._with_curves, jobs)
+        crew = Workers(self._send, lambda: self._hosts, muster)
+        maker = self._makers[job.block.point[:2]]
         answers: list[list[Result] | Fault] = []
         call = [job], [maker], "cpu", muster.threads, muster.room + job.price.held, crew
         thread = threading.Thread(target=lambda: answers.append(compute(*call)), daemon=True)
         self._shared = _Task(jobs, None, (), time.monotonic(), True)
-        self._demand.ask_for(self._plan.slots)  # the workers are idle while the sample is drawn
+        self._demand.ask_for(self._schedule.slots)  # the workers are idle while the sample is drawn
         thread.start()
         try:
             while thread.is_alive():
@@ -144,7 +145,7 @@ class Dispatcher:
 
     def _show_demand(self) -> None:
         """A large fit wants a whole host, and small ones a core for every so many seconds."""
-        threads = max(host.slots for host in self._hosts or self._plan.hosts)
+        threads = max(host.slots for host in self._hosts or self._schedule.hosts)
         small = math.floor(sum(map(_seconds, self._small)) / _CORE_SECONDS)
         waiting = self._large or self._small or self._suspects
         idle = not (self._hosts and self._running)
@@ -166,7 +167,7 @@ class Dispatcher:
     def seconds_under_way(self) -> float:
         """A guess at how much of the large fits now running is done, in the plan's seconds."""
         tasks = [(task, task.host.threads) for task in self._running.values() if task.host]
-        tasks += [(self._shared, self._plan.slots)] if self._shared else []
+        tasks += [(self._shared, self._schedule.slots)] if self._shared else []
         now = time.monotonic()
         return sum(min((now - x.sent) * cores, 0.95 * _seconds(x.jobs)) for x, cores in tasks)
 
@@ -194,25 +195,23 @@ class Dispatcher:
             self._submit(self._suspects.popleft(), None, (), alone=True)
 
     def _holds(self, host: Host, jobs: list[Job]) -> bool:
-        return _memory(jobs) <= self._plan.capacity(host)
+        return _memory(jobs) <= capacity(host, self._schedule.device)
 
     def _submit(
         self, jobs: list[Job], host: Host | None, addresses: tuple[str, ...], alone: bool = False
     ) -> None:
-        device, room = "cpu", min(x.slot_memory for x in self._plan.hosts)
-        if host and all(self._plan.uses_gpu(x, host) for x in jobs):
-            device, room = self._plan.device, host.card.memory
+        device, room = "cpu", min(x.slot_memory for x in self._schedule.hosts)
+        if host and all(self._schedule.uses_gpu(x, host) for x in jobs):
+            device, room = self._schedule.device, host.card.memory
         elif host:
             room = host.memory
-        future = self._send(
-            compute,
-            tuple(map(self._with_curves, jobs)),
-            [self._maker(job.block.point[:2]) for job in jobs],
-            device,
+        makers, threads = (
+            [self._makers[x.block.point[:2]] for x in jobs],
             host.threads if host else 1,
-            room,
-            workers=list(addresses) or None,
         )
+        parcel, loads = pack(([*map(self._with_curves, jobs)], makers, device, threads, room))
+        shipped = [self._ship(load) for load in loads]
+        future = self._send(call_with, compute, parcel, shipped, workers=list(addresses) or None)
         self._running[future] = _Task(jobs, host, addresses, time.monotonic(), alone)
         future.add_done_callback(self._finished.put)
 
@@ -221,12 +220,11 @@ class Dispatcher:
             return job
         return replace(job, curves=self._store.curves(fibres_of(self._store, [job.block])))
 
-    def _maker(self, key: tuple[str, int]) -> Any:
-        maker = self._plan.request.makers[key]
-        if maker.nbytes > _SENT_ONCE_BYTES and key not in self._shipped:
-            # As a task's result, its data reaches each worker once and outlives any one of them.
-            self._shipped[key] = self._send(_same, maker)
-        return self._shipped.get(key, maker)
+    def _ship(self, load: Load) -> Future:
+        """As a task's result, it reaches each worker once and outlives any one of them."""
+        if load not in self._shipped:
+            self._shipped[load] = self._send(_same, load)
+        return self._shipped[load]
 
     def _send(self, *call: Any, **options: Any) -> Future:
         with warnings.catch_warnings():

@@ -19,6 +19,7 @@ from rfcube.run.dispatch import Dispatcher
 from rfcube.run.fibres import Failure, Job, Result
 from rfcube.run.hosts import Host, Survey, local_host
 from rfcube.run.planning import Plan
+from rfcube.run.schedule import Schedule, fibres_in
 from rfcube.run.shares import parse_shard, share_of
 from rfcube.schema import Point
 from rfcube.store.files import Files
@@ -96,19 +97,19 @@ def fill(
 
 @contextmanager
 def _cluster(
-    plan: Plan, client: Client | None
+    schedule: Schedule, client: Client | None
 ) -> Iterator[tuple[Client, Callable[[], list[Host]]]]:
     """A client, and a way to ask for its hosts."""
     if client is not None:
-        yield client, Survey(client, plan.device).hosts
+        yield client, Survey(client, schedule.device).hosts
         return
     # Tiny fibres are mostly Python, so threads of one process would only wait for each other.
-    are_tiny = all(job.price.seconds < _TINY_SECONDS for job in plan.jobs)
-    slots = 1 if are_tiny and not plan.needs_processes else plan.slots
-    with local_client(slots, plan.needs_processes) as local:
+    are_tiny = all(job.price.seconds < _TINY_SECONDS for job in schedule.jobs)
+    slots = 1 if are_tiny and not schedule.needs_processes else schedule.slots
+    with local_client(slots, schedule.needs_processes) as local:
 
         def hosts() -> list[Host]:
-            return [plan.hosts[0]._replace(addresses=tuple(sorted(local.nthreads())))]
+            return [schedule.hosts[0]._replace(addresses=tuple(sorted(local.nthreads())))]
 
         yield local, hosts
 
@@ -123,7 +124,7 @@ def run(plan: Plan, client: Client | None, progress: bool) -> xr.Dataset:
                 writer.repair()
             writer = writer.grow(plan.labels, plan.families, plan.records)
             results.begin(writer, [job.block for job in plan.jobs])
-            with _cluster(plan, client) as (running, hosts):
+            with _cluster(plan.schedule, client) as (running, hosts):
                 failures = _compute(
                     plan, Dispatcher(plan, running, writer, hosts), writer, progress
                 )
@@ -142,9 +143,9 @@ def _compute(
     unsaved: list[tuple[Job, Result]] = []
     failures: list[tuple[Point, Failure]] = []
     saved_at, seconds, done = 0.0, 0.0, 0
-    fits = sum(len(job.block.seeds) for job in plan.jobs)
+    fits = fibres_in(plan.jobs)
     bar = tqdm(
-        total=plan.core_seconds,
+        total=plan.schedule.core_seconds,
         disable=not (progress and fits),
         mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,  # a log
         miniters=0,
@@ -159,7 +160,7 @@ def _compute(
                 if unsaved and time.monotonic() - saved_at > _SAVE_SECONDS:
                     results.save(writer, unsaved)
                     unsaved, saved_at = [], time.monotonic()
-                done += sum(len(job.block.seeds) for job, _ in outcome.finished)
+                done += fibres_in(job for job, _ in outcome.finished)
                 bar.set_description_str(f"{done:,} of {fits:,} fits, ", refresh=False)
                 seconds += outcome.seconds
                 bar.update(min(seconds + dispatcher.seconds_under_way(), bar.total) - bar.n)

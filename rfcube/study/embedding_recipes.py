@@ -144,11 +144,10 @@ def parse_embedding(setting: Any, data: DataRecipe, loader: Loader) -> Embedding
     if callable(setting) or is_reference(text):
         given, reference = found("embedding", setting, loader)
         described = given if isinstance(given, Embedder) else embedder(given)
-        function = portable(described.function)
-        made = replace(described, function=function, nbytes=getattr(function, "nbytes", 0))
+        made = replace(described, function=portable(described.function))
         _check_repeatable(made)
         # Nested widths are cut from the widest, which may not be what a call at each would give.
-        return _ByFunction(code_of(function) + " nested" * made.nested, made, reference)
+        return _ByFunction(code_of(made.function) + " nested" * made.nested, made, reference)
     is_file = pretrained.FILE.fullmatch(text)
     if not is_file and os.path.isfile(loader.folder / text):  # noqa: PTH113 (it never raises)
         raise RfcubeError(f"embedding: save the matrix in {text} as a .npy or .safetensors file")
