@@ -1,5 +1,6 @@
 """A study written out as blocks, once its corpora have been counted."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
@@ -37,7 +38,7 @@ class Request:
         self.makers: dict[tuple[str, int], FibreMaker] = {}
         self._parts: dict[Point, list[Block]] = defaultdict(list)
         self._too_wide: dict[str, set[int]] = defaultdict(set)
-        self._skipped: dict[str, None] = {}
+        self._skipped: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         self._labels: dict[str, set[Any]] = defaultdict(set)
         for number, sweep in enumerate(study.sweeps, 1):
             for label in sweep.datasets:
@@ -58,19 +59,26 @@ class Request:
                 f"{why} are left empty: {len(N)}, from N = {min(N):,}."
                 for why, N in self._too_wide.items()
             ),
-            *self._skipped,
+            *(
+                f"The measures of {name} are left empty at {next(iter(where))}"
+                + f" and {len(where) - 1:,} more" * (len(where) > 1)
+                + f": {reason}."
+                for (name, reason), where in self._skipped.items()
+            ),
         ]
 
     def _unskipped(self, measure: Measure, labels: dict[str, list[Any]]) -> Cells:
         """The product of a measure's own labels, less those that its method leaves empty."""
         cells, method = product([0], *labels.values())[:, 1:], measure.method
-        for alike in same_rows(cells[:, : len(method.axes)]) if method.skip else ():
-            at = {x.name: x.type(y) for x, y in zip(method.axes, cells[alike[0]], strict=False)}
-            if method.skip and (reason := method.skip(**at)):
+        if method.skip is None:
+            return cells
+        own, kept = {axis.name: labels[axis.name] for axis in method.axes}, []
+        for cell in itertools.product(*own.values()):
+            if reason := method.skip(**(at := dict(zip(own, cell, strict=True)))):
                 where = ", ".join(f"{name} = {label:g}" for name, label in at.items())
-                self._skipped[f"{measure.name} is left empty at {where}: {reason}."] = None
-                cells[alike] = np.nan
-        return cells[~np.isnan(cells).any(axis=1)]
+                self._skipped[method.name, reason][where] = None
+            kept.append(not reason)
+        return cells[np.repeat(kept, len(cells) // len(kept))]
 
     def _fitting(self, asked: np.ndarray, label: str, d: int) -> np.ndarray:
         """Those of the widths that this dataset's embedding can have."""
