@@ -165,7 +165,7 @@ def test_a_script_needs_no_main_guard(tmp_path):
     heavy = study({"d": 4000, "n": 1e8, "N": 1500}, seeds=6, store="cube.zarr")
     (tmp_path / "script.py").write_text(
         "import os, rfcube\nbefore = dict(os.environ)\n"
-        f"study = {heavy}\nrfcube.plan(study).__class__.needs_processes = True\n"
+        f"study = {heavy}\ntype(rfcube.plan(study).schedule).needs_processes = True\n"
         "print(int(rfcube.fill(study).regret.count()), dict(os.environ) == before)"
     )
     clean = {key: value for key, value in os.environ.items() if "_NUM_THREADS" not in key}

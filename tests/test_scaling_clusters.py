@@ -103,7 +103,7 @@ def test_two_jobs_on_a_node_are_two_hosts_and_a_large_fit_keeps_its_own(
 
 def test_a_worker_killed_as_the_local_cluster_starts_is_started_again(tmp_path):
     program = (
-        "import rfcube\nrfcube.Plan.needs_processes = True\n"
+        "import rfcube.run.schedule\nrfcube.run.schedule.Schedule.needs_processes = True\n"
         f"print(int(rfcube.fill({study()}, 'cube', workers=1, progress=False).regret.count()))"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
