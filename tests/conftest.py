@@ -72,6 +72,17 @@ def fill(client, tmp_path):
     return fill
 
 
+@pytest.fixture(scope="session")
+def grown_store(client, tmp_path_factory):
+    """A ragged cube, grown so that its stored axes are out of order. It is only to be read."""
+    path = tmp_path_factory.mktemp("ragged") / "cube.zarr"
+    scaled = {"d": [100, 400], "n": {"phi": 0.1}, "N": {"gamma": [0.1, 0.5], "beta": [0.5, 1]}}
+    rfcube.fill(study(scaled), path, client)
+    flat = {"dataset": "flat", "alpha": 0.5, "N": [3, 7], "seed": 5}
+    rfcube.fill(study(flat, datasets={"flat": {"rows": "zipf"}}), path, client)
+    return path
+
+
 @pytest.fixture
 def text_file(tmp_path):
     rng = np.random.default_rng(0)

@@ -8,47 +8,35 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
-from studies import TEXT, study
+from studies import TEXT
 
 import rfcube
 from rfcube import RfcubeError
 
-SCALED = {"d": [100, 400], "n": {"phi": 0.1}, "N": {"gamma": [0.1, 0.5], "beta": [0.5, 1]}}
-
-
-@pytest.fixture(scope="module")
-def store(client, tmp_path_factory):
-    """A ragged cube, grown so that its stored axes are out of order."""
-    path = tmp_path_factory.mktemp("ragged") / "cube.zarr"
-    rfcube.fill(study(SCALED), path, client)
-    flat = {"dataset": "flat", "alpha": 0.5, "N": [3, 7], "seed": 5}
-    rfcube.fill(study(flat, datasets={"flat": {"rows": "zipf"}}), path, client)
-    return path
-
 
 @pytest.fixture
-def cube(store):
-    return rfcube.open_cube(store)
+def cube(grown_store):
+    return rfcube.open_cube(grown_store)
 
 
-def test_opening_and_selecting_compute_nothing(store):
+def test_opening_and_selecting_compute_nothing(grown_store):
     def refuse(*args, **kwargs):
         raise AssertionError("something was computed")
 
     with dask.config.set(scheduler=refuse):
-        cube = rfcube.open_cube(store)
+        cube = rfcube.open_cube(grown_store)
         selections = [
             cube.sel(d=100).mean("seed"),
             cube.rf.sel(dataset="flat"),
             cube.rf.along(gamma=[0.1, 0.2], beta=1.0, phi=0.1),
             cube.rf.with_law("mine", lambda N, collision: collision / N),
-            xr.open_dataset(store, engine="rfcube", chunks={}),
+            xr.open_dataset(grown_store, engine="rfcube", chunks={}),
         ]
     assert all(dask.is_dask_collection(selection.regret) for selection in selections)
 
 
-def test_the_engine_gives_the_same_cube(store, cube):
-    opened = xr.open_dataset(store, engine="rfcube")
+def test_the_engine_gives_the_same_cube(grown_store, cube):
+    opened = xr.open_dataset(grown_store, engine="rfcube")
     pd.testing.assert_frame_equal(opened.rf.table(), cube.rf.table())
     xr.testing.assert_identical(opened, cube)
 
@@ -83,11 +71,17 @@ def test_a_nearly_empty_cube_costs_what_its_filled_cells_cost(fill):
     cube = fill(
         *({"d": 200 + k, "n": 9000 + k, "N": 1 + k, "alpha": k / 99, "seed": k} for k in range(150))
     )
+    on_lines = [(d, g) for d in range(200, 350) for g in (0.2, 1 / 3) if round(d * g) == d - 199]
     tracemalloc.start()
     cells = cube.rf.sel(dataset="zipf")[["regret", "nu"]].rf.table()
+    line = cube.rf.with_law("mine", lambda A, N: A / N).rf.along(gamma=[0.2, 1 / 3])
+    means, one = line.rf.sel(dataset="zipf").rf.summary(), line.sel(d=298, n=9098).rf.table()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (cells["d"] - 199).tolist() == cells["N"].tolist() == list(range(1, 151))
+    assert means[["d", "N"]].values.tolist() == [[d, round(d * g)] for d, g in on_lines]
+    assert_allclose(means.law_mine, 0.1 / means.N)
+    assert one.regret.tolist() == cells.query("d == 298").regret.tolist()
     assert cube.regret.data.npartitions > 10**6
     assert peak < 3e7  # a key for each chunk would take over 10⁸ bytes
 

@@ -6,27 +6,14 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
-from studies import study
 
 import rfcube
 from rfcube import RfcubeError
 
-SCALED = {"d": [100, 400], "n": {"phi": 0.1}, "N": {"gamma": [0.1, 0.5], "beta": [0.5, 1]}}
-
-
-@pytest.fixture(scope="module")
-def store(client, tmp_path_factory):
-    """A ragged cube, grown so that its stored axes are out of order."""
-    path = tmp_path_factory.mktemp("ragged") / "cube.zarr"
-    rfcube.fill(study(SCALED), path, client)
-    flat = {"dataset": "flat", "alpha": 0.5, "N": [3, 7], "seed": 5}
-    rfcube.fill(study(flat, datasets={"flat": {"rows": "zipf"}}), path, client)
-    return path
-
 
 @pytest.fixture
-def cube(store):
-    return rfcube.open_cube(store)
+def cube(grown_store):
+    return rfcube.open_cube(grown_store)
 
 
 def test_any_selection_of_a_grown_cube_is_plain_xarray_s(fill, tmp_path):
@@ -43,27 +30,27 @@ def test_any_selection_of_a_grown_cube_is_plain_xarray_s(fill, tmp_path):
         np.testing.assert_array_equal(lazy.isel(picks).values, plain.isel(picks).values)
 
 
-def test_plain_xarray_reads_the_store(store, cube):
+def test_plain_xarray_reads_the_store(grown_store, cube):
     program = (
         "import sys, xarray\nsys.modules['rfcube'] = None\n"
-        f"cube = xarray.open_zarr({str(store)!r})\n"
+        f"cube = xarray.open_zarr({str(grown_store)!r})\n"
         "print(cube.regret.sel(dataset='flat', width=7).sum().compute().item())"
     )
     output = subprocess.check_output([sys.executable, "-W", "error::RuntimeWarning", "-c", program])
     assert float(output) == cube.regret.sel(dataset="flat", N=7).sum() > 0
 
 
-def test_the_store_survives_a_file_system_that_folds_case(store, cube, tmp_path):
-    for file in filter(lambda path: path.is_file(), store.rglob("*")):
-        folded = tmp_path / str(file.relative_to(store)).lower()
+def test_the_store_survives_a_file_system_that_folds_case(grown_store, cube, tmp_path):
+    for file in filter(lambda path: path.is_file(), grown_store.rglob("*")):
+        folded = tmp_path / str(file.relative_to(grown_store)).lower()
         assert not folded.exists()
         folded.parent.mkdir(exist_ok=True, parents=True)
         shutil.copy(file, folded)
     xr.testing.assert_identical(rfcube.open_cube(tmp_path), cube)
 
 
-def test_a_newer_format_is_refused(store, tmp_path):
-    root = shutil.copytree(store, tmp_path / "cube") / "zarr.json"
+def test_a_newer_format_is_refused(grown_store, tmp_path):
+    root = shutil.copytree(grown_store, tmp_path / "cube") / "zarr.json"
     metadata = json.loads(root.read_text())
     metadata["attributes"]["rfcube_format"] = 3
     root.write_text(json.dumps(metadata))

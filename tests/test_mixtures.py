@@ -17,6 +17,8 @@ import xarray as xr
 import rfcube
 from rfcube import RfcubeError
 from rfcube.cli import main
+from rfcube.query.opening import cube_of
+from rfcube.query.places import candidates
 from rfcube.store import codec
 from rfcube.store.damage import find_damage
 from rfcube.store.dataset import check_sound
@@ -110,9 +112,8 @@ def test_any_mixture_of_two_moments_is_right_or_missing_and_a_rerun_completes_it
         shutil.rmtree(path)
         before = done_and_right(opened(put_files(path, mixture)))
         store = Store(path)
-        everything = {dim: np.arange(len(labels)) for dim, labels in store.labels.items()}
-        for name, family in store.families.items():
-            assert len(store.done_cells(family.status, everything)["N"]) == before[name]
+        for name in store.families:
+            assert len(candidates(cube_of(store), name)) == before[name]
     run = random_run(rng, path)
     computed = run(path)
     assert (run(path), bool(find_damage(Store(path)))) == (0, False)

@@ -13,7 +13,7 @@ from studies import study
 
 import rfcube
 from rfcube import RfcubeError
-from rfcube.query import places
+from rfcube.query import altered
 from rfcube.query.cells import slice_keys
 from rfcube.views.explorer.page import Explorer
 from rfcube.views.explorer.source import Source
@@ -22,6 +22,14 @@ ONE = {"dataset": "zipf", "d": 60, "n": 5000, "alpha": 0.3}
 OPERATIONS = {
     "sel": lambda c: c.sel(seed=1),
     "sel a list": lambda c: c.sel(N=[16, 4]),
+    "sel a slice": lambda c: c.sel(N=slice(5, 20), seed=[1], k=1),
+    "sel and relabel": lambda c: c.sel(N=[16, 4]).assign_coords(N=[4, 16]),
+    "along": lambda c: c.rf.along(gamma=[4 / 60, 0.05, 0.07], phi=[0.012, 80 / 900]),
+    "along at one d": lambda c: c.sel(d=60).rf.along(gamma=[0.3, 4 / 60]),
+    "max": lambda c: c.rf.sel(n="max"),
+    "law": lambda c: c.rf.with_law("one", lambda nu, N: nu * N).rf.with_law(
+        "two", lambda law_one: -law_one
+    ),
     "drop": lambda c: c.isel(dataset=0, drop=True),
     "repeat": lambda c: c.isel(N=[0, 0, 1]),
     "rf.sel": lambda c: c.rf.sel(d=60),
@@ -81,7 +89,7 @@ def outcome(method, cube):
 @pytest.mark.parametrize("first", OPERATIONS)
 def test_a_lazy_dataset_and_its_computed_copy_answer_alike(cube, first, monkeypatch):
     rng = np.random.default_rng(list(first.encode()))
-    monkeypatch.setattr(places, "_READ_WHOLE", rng.choice([0, 2**16]))
+    monkeypatch.setattr(altered, "_READ_WHOLE", rng.choice([0, 2**16]))
     lazy = OPERATIONS[first](cube)
     if rng.random() < 0.5:
         second = rng.choice(["rf.sel", "scale", "transpose", "pickle"])
@@ -95,6 +103,34 @@ def test_a_lazy_dataset_and_its_computed_copy_answer_alike(cube, first, monkeypa
             xr.Dataset: xr.testing.assert_identical,
         }
         same.get(type(found), np.testing.assert_array_equal)(found, expected)
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        lambda A, N, alpha: xr.where(alpha > 0.5, A / N, np.log(N)),
+        lambda c: c.baseline * (c.dataset == "zipf"),
+        lambda: 2,
+        lambda A: A.mean("seed"),
+        lambda N: N / N.max(),
+        lambda N: N / N[1],
+        lambda N: N.cumsum(),
+        lambda N: N / float(N.values[0]),
+    ],
+)
+def test_a_law_is_what_xarray_makes_of_its_formula(cube, law):
+    lazy, computed = (x.rf.with_law("mine", law) for x in (cube, cube.compute()))
+    for query in (lambda x: x, lambda x: x.rf.along(gamma=[0.05, 4 / 60]).rf.sel(seed=1)):
+        xr.testing.assert_identical(query(lazy).law_mine, query(computed).law_mine)
+    assert lazy.rf.table().law_mine.notna().sum() == 6
+
+
+def test_laws_made_in_a_loop_keep_their_own_constants(cube):
+    for power in (1, 2):
+        cube = cube.rf.with_law(f"p{power}", lambda N: N**power)  # noqa: B023
+    cells = cube.rf.table()
+    assert cells.law_p1.tolist() == cells.N.tolist()
+    assert cells.law_p2.tolist() == (cells.N**2).tolist()
 
 
 def test_cells_filled_in_from_another_cube_are_in_the_table(cube):

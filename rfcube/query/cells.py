@@ -32,13 +32,11 @@ def slice_keys(cells: pd.DataFrame) -> list[str]:
 def _frame(cube: xr.Dataset, places: pd.DataFrame, values: dict[Any, Any]) -> pd.DataFrame:
     """The labels of these places, then some values. A dimension with no labels has positions."""
     axes = axes_of(cube)
-    labels: dict[Hashable, Any] = {}
-    for name in dict.fromkeys([*axes, *cube.coords]):
-        if name not in cube.coords:
-            labels |= {name: places[name].to_numpy()} if name in places else {}
-        elif set(cube.variables[name].dims) <= set(places):
-            labels[name] = values_at(cube, name, places)
-    frame = pd.DataFrame(labels | values)
+    coords = [name for name in cube.coords if set(cube.variables[name].dims) <= set(places)]
+    labels = {str(dim): places[dim].to_numpy() for dim in places} | values_at(cube, coords, places)
+    frame = pd.DataFrame(
+        {x: labels[x] for x in (*axes, *coords) if x in labels} | values, copy=False
+    )
     frame.attrs["axes"] = [name for name, axis in axes.items() if axis != RATIOS.get(name)]
     return frame
 
@@ -59,16 +57,22 @@ def table(cube: xr.Dataset) -> pd.DataFrame:
 
     A variable with axes of its own has a column for each of their labels, such as `accuracy_k5`.
     """
-    places, plain = in_order(cube, filled_places(cube)), {}
-    spread: dict[str, Any] = {}
-    for name in variables_of(cube):
-        if own := [dim for dim in cube.variables[name].dims if dim not in places]:
+    places, spread = in_order(cube, filled_places(cube)), dict[str, Any]()
+    by_axes = _by_own_axes(cube, places)
+    plain = values_at(cube, by_axes.pop((), []), places)
+    for own, names in by_axes.items():
+        for name, values in values_at(cube, names, crossed(cube, places, own)).items():
             columns = _column_names(cube, name, own)
-            values = values_at(cube, name, crossed(cube, places, own))
             spread |= dict(zip(columns, values.reshape(len(places), len(columns)).T, strict=True))
-        else:
-            plain[name] = values_at(cube, name, places)
     return _frame(cube, places, plain | spread)
+
+
+def _by_own_axes(cube: xr.Dataset, shared: Iterable[Hashable]) -> dict[Any, list[str]]:
+    found: dict[Any, list[str]] = {}
+    for name in variables_of(cube):
+        own = tuple(dim for dim in cube.variables[name].dims if dim not in shared)
+        found.setdefault(own, []).append(name)
+    return found
 
 
 def only(cube: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
@@ -97,8 +101,7 @@ def cells_of(cube: xr.Dataset, names: Sequence[str]) -> pd.DataFrame:
             )
     places = in_order(cube, candidates(cube, anchor))
     places = crossed(cube, places, [dim for dim in dims if dim not in places])
-    values = values_at(cube, first, places)
-    if not (present := pd.notna(values)).all():
-        places, values = places[present], values[present]
-    others = {name: values_at(cube, name, places) for name in names if name != first}
-    return _frame(cube, places, {first: values, **others})
+    values = values_at(cube, names, places)
+    if not (present := pd.notna(values[first])).all():
+        places, values = places[present], {name: x[present] for name, x in values.items()}
+    return _frame(cube, places, values)

@@ -1,72 +1,57 @@
-"""Dask arrays that remember the stored values behind them.
+"""A selection from a sparse array, which reads only its filled cells, and only when asked."""
 
-Selecting from a Dask array makes a task for each chunk, the empty ones too. So a Dataset keeps the
-lazy arrays that its Dask arrays were made from, and `cube.rf` selects and reads from those. Any
-change to a Dask array changes its name, by which an altered variable is told from a stored one.
-"""
-
-import uuid
-from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol
 
-import xarray as xr
+import numpy as np
+import pandas as pd
 
-from rfcube.store.reader import Store
+from rfcube.query.window import Window
+from rfcube.store.stored_array import Index, StoredArray
+
+
+class Sparse(Protocol):
+    """An array that can list its filled cells, as a `StoredArray` does."""
+
+    name: str
+    dtype: np.dtype
+    placed_by: Any  # the same for arrays with the same filled cells
+
+    def filled(self, wanted: Index) -> Index: ...
+
+    def at(self, cells: Index, shared: dict[Any, Any]) -> np.ndarray: ...
+
+
+def fill_of(dtype: np.dtype) -> Any:
+    return 0 if dtype.kind == "u" else np.nan
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
-    store: Store
-    lazy: xr.Dataset  # with the store's own labels, whatever the user has since called them
-    names: dict[str, Hashable]  # in `lazy`, by the name of each Dask array
+class Lazy:
+    """A selection from a sparse array. Dask reads it a block at a time."""
 
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
+    array: Sparse
+    window: Window
 
+    shape = property(lambda self: self.window.shape)
+    ndim = property(lambda self: len(self.window.dims))
+    dtype = property(lambda self: self.array.dtype)
 
-def on_dask(variable: xr.Variable) -> xr.Variable:
-    preferred = variable.encoding.get("preferred_chunks", {})
-    # A new name, or a cluster could answer from what it kept of the cube before it filled. With
-    # the array inline, Dask finds the tasks that it needs without listing all the others.
-    return variable.chunk(
-        {dim: preferred.get(dim, -1) for dim in variable.dims},
-        name=f"cube-{uuid.uuid4().hex}",
-        inline_array=True,
-    )
+    def places(self) -> pd.DataFrame:
+        """Those that may have a value."""
+        return self.window.places(self.array.filled)
 
-
-def chunked(store: Store, lazy: xr.Dataset) -> xr.Dataset:
-    """A store's lazy Dataset, on Dask."""
-    made = {name: on_dask(lazy.variables[name]) for name in lazy}
-    cube = lazy.assign(made)
-    names = {x.data.name: name for name, x in made.items() if x.chunks is not None}
-    cube.encoding = {**lazy.encoding, "origin": Origin(store, lazy, names)}
-    return cube
-
-
-def stored_name(cube: xr.Dataset, name: Hashable) -> Hashable | None:
-    """What a variable is called in the Dataset's origin, if it still holds just those values."""
-    variable, origin = cube.variables[name], cube.encoding.get("origin")
-    if origin is None or variable.chunks is None:
-        return None
-    found = origin.names.get(variable.data.name)
-    return found if found and origin.lazy.variables[found].dims == variable.dims else None
-
-
-def at_positions(cube: xr.Dataset, positions: Mapping[str, Any]) -> xr.Dataset:
-    """`Dataset.isel`, which for stored variables costs nothing and keeps their origin."""
-    stored = {name: found for name in cube if (found := stored_name(cube, name))}
-    rest = cube.drop_vars(stored).isel(positions, missing_dims="ignore")
-    if not stored:
-        return rest
-    origin = cube.encoding["origin"]
-    lazy = origin.lazy[list(dict.fromkeys(stored.values()))].isel(positions, missing_dims="ignore")
-    made = {name: on_dask(lazy.variables[found]) for name, found in stored.items()}
-    for name, variable in made.items():
-        variable.attrs = cube.variables[name].attrs
-    variables = {name: made[name] if name in made else rest.variables[name] for name in cube}
-    selection = xr.Dataset(variables, rest.coords, cube.attrs)
-    names = {x.data.name: stored[name] for name, x in made.items() if x.chunks is not None}
-    selection.encoding = {**cube.encoding, "origin": Origin(origin.store, lazy, names)}
-    return selection
+    def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
+        picks = dict(zip(self.window.dims, key, strict=False))
+        if isinstance(self.array, StoredArray) and self.window.is_product:
+            axes = self.window.positions
+            return self.array.block(
+                [x.values[picks.get(x.dims[0], ...) if x.dims else ()] for x in axes]
+            )
+        window = self.window.isel(picks)
+        values = np.full((1, *window.shape), fill_of(self.dtype), self.dtype)
+        places = window.places(self.array.filled)
+        values[np.zeros(len(places), int), *places.to_numpy().T] = self.array.at(
+            window.cells(places), {}
+        )
+        return values[0, ...]

@@ -4,14 +4,23 @@ import os
 
 import xarray as xr
 
-from rfcube.query.lazy import chunked, stored_name
-from rfcube.store.dataset import check_sound, lazy_dataset
+from rfcube.query.lazy import Lazy
+from rfcube.query.origin import Origin, lazy_of, on_dask
+from rfcube.query.window import Window
+from rfcube.store.dataset import check_sound, empty_dataset, sorting, task_shape
 from rfcube.store.reader import Store
+from rfcube.store.stored_array import StoredArray
 
 
 def cube_of(store: Store) -> xr.Dataset:
-    cube = chunked(store, lazy_dataset(store))
-    cube.encoding["whole"] = cube.encoding["origin"]
+    cube, orders, names = empty_dataset(store), sorting(store), sorted(store.catalogue.family_of)
+    windows = {x: Window.of({dim: orders[dim] for dim in x}) for x in set(map(store.dims, names))}
+    arrays = {
+        x: (Lazy(StoredArray(store, x), windows[store.dims(x)]), store.attrs_of(x)) for x in names
+    }
+    variables, origin = on_dask(Origin(store, task_shape(store), dict(cube.indexes)), arrays)
+    cube.update(variables)
+    cube.encoding |= {"origin": origin, "whole": origin}
     return cube
 
 
@@ -20,9 +29,8 @@ def is_as_opened(cube: xr.Dataset) -> bool:
     whole = cube.encoding.get("whole")
     return (
         whole is not None
-        and whole is cube.encoding["origin"]
-        and {name: stored_name(cube, name) for name in cube} == {name: name for name in whole.lazy}
-        and cube.coords.equals(whole.lazy.coords)
+        and {x: lazy_of(cube, x) for x in cube} == {x.array.name: x for x in whole.arrays.values()}
+        and xr.Coordinates(whole.labels).equals(cube.coords)
     )
 
 

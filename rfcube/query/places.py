@@ -4,26 +4,18 @@ Places are a DataFrame with a row for each cell, and its position along each dim
 """
 
 import math
-import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Task, TaskRef
 
-from rfcube.arrays import groups
 from rfcube.errors import RfcubeError
+from rfcube.query import altered
 from rfcube.query.described import measures_of, variables_of
-from rfcube.query.lazy import on_dask, stored_name
+from rfcube.query.origin import lazy_of
 from rfcube.schema import DIMS
-
-_READ_WHOLE = 2**16  # cells; a smaller variable is not worth Dask's tasks
-Block = tuple[int, ...]
 
 
 def leading_variables(cube: xr.Dataset) -> tuple[list[str], list[str]]:
@@ -44,76 +36,22 @@ def leading_variables(cube: xr.Dataset) -> tuple[list[str], list[str]]:
     return [name for name in peers if dims[name] >= shared], along
 
 
-def _for_blocks(
-    array: Any, function: Callable[[np.ndarray, Any], Any], given: dict[Block, Any]
-) -> list[Any]:
-    """A function of some blocks of a Dask array, each with its own second argument."""
-    name = f"cells-{uuid.uuid4().hex}"
-    parts: dict[Any, Task] = {
-        (name, *block): Task(
-            (name, *block), function, TaskRef((array.name, *block)), DataNode(None, x)
-        )
-        for block, x in given.items()
-    }
-    # One graph: a delayed call for each block would go through all the empty blocks each time.
-    tasks = {**parts, name: Task(name, _as_list, *map(TaskRef, parts))}
-    graph = HighLevelGraph.from_collections(name, tasks, [array])
-    return dask.compute(Delayed(name, graph))[0]
-
-
-def _as_list(*parts: Any) -> list[Any]:
-    return list(parts)
-
-
-def _with_values(block: np.ndarray, corner: Any) -> np.ndarray:
-    return np.argwhere(pd.notna(block)) + corner
-
-
-def _readable(cube: xr.Dataset, name: Hashable) -> xr.Variable:
-    """A variable on Dask, or in memory if it is small or has no chunks to go by."""
-    variable = cube.variables[name]
-    if variable.size > _READ_WHOLE:
-        stored = variable.chunks is None and "preferred_chunks" in variable.encoding
-        return on_dask(variable) if stored else variable
-    if found := stored_name(cube, name):
-        variable = cube.encoding["origin"].lazy.variables[found]
-    return variable.compute()
-
-
-def _scanned(cube: xr.Dataset, name: str) -> pd.DataFrame:
-    variable = _readable(cube, name)
-    if variable.chunks is None:
-        found = _with_values(variable.values, 0)
-    else:
-        starts = [np.cumsum((0, *sizes)) for sizes in variable.chunks]
-        corners = {
-            block: np.array([start[at] for start, at in zip(starts, block, strict=True)])
-            for block in np.ndindex(variable.data.numblocks)
-        }
-        found = np.concatenate(_for_blocks(variable.data, _with_values, corners))
-    return pd.DataFrame(found, columns=list(variable.dims))
-
-
-def _status_of(cube: xr.Dataset, name: str) -> str | None:
-    found = stored_name(cube, name)
-    return cube.encoding["origin"].lazy.variables[found].attrs.get("status") if found else None
-
-
-def candidates(cube: xr.Dataset, name: str) -> pd.DataFrame:
+def candidates(cube: xr.Dataset, name: Hashable) -> pd.DataFrame:
     """Places that include all where a variable has a value.
 
     For a stored variable they are those that the store marks done, and no value is read.
     """
-    dims = list(cube.variables[name].dims)
-    if dims and (status := _status_of(cube, name)):
-        origin = cube.encoding["origin"]
-        stored = origin.lazy[stored_name(cube, name)].coords
-        if "N" in stored:  # or it is of a fibre, and has no status of its own shape
-            wanted = origin.store.locate({dim: np.atleast_1d(at) for dim, at in stored.items()})
-            if all(len(set(at)) == len(at) for at in wanted.values()):
-                done = origin.store.done_cells(status, wanted)
-                return pd.DataFrame({dim: done[dim] for dim in dims})
-    return _scanned(cube, name)
+    lazy = lazy_of(cube, name)
+    return lazy.places() if lazy else altered.scanned(cube.variables[name])
+
+
+def candidates_of(cube: xr.Dataset, names: Iterable[str]) -> list[tuple[list[str], pd.DataFrame]]:
+    """Variables that have the same candidates, with those."""
+    alike: dict[Any, list[str]] = {}
+    for name in names:
+        lazy = lazy_of(cube, name)
+        alike.setdefault((lazy.array.placed_by, lazy.window) if lazy else name, []).append(name)
+    return [(own, candidates(cube, own[0])) for own in alike.values()]
 
 
 def ranks(cube: xr.Dataset, places: pd.DataFrame) -> np.ndarray:
@@ -137,21 +75,22 @@ def filled_places(cube: xr.Dataset) -> pd.DataFrame:
     names, dims = leading_variables(cube)
     # A regret that is done is a number. Any other measure may be NaN, so where it alone is done
     # it is read.
-    known = pd.DataFrame(columns=dims, dtype=int)
-    if stored_name(cube, names[0]) == "regret":
-        known = candidates(cube, names[0])[dims]
-        names = [name for name in names[1:] if name != "regret"]
-    found, by_status = [known], {}
-    for name in names:
-        if (key := _status_of(cube, name) or (name,)) not in by_status:
-            places = candidates(cube, name)
-            both = ranks(cube, pd.concat([known, places[dims]]))
-            by_status[key] = places[~np.isin(both[len(known) :], both[: len(known)])]
-        places = by_status[key]
-        if isinstance(key, str):
-            places = places[pd.notna(values_at(cube, name, places))]
-        found += [places[dims]] * bool(len(places))
+    known, first = pd.DataFrame(columns=dims, dtype=int), lazy_of(cube, names[0])
+    if first and first.array.name == "regret":
+        known, names = first.places()[dims], names[1:]
+    found = [known]
+    for own, places in candidates_of(cube, names):
+        both = ranks(cube, pd.concat([known, places[dims]]))
+        places = places[~np.isin(both[len(known) :], both[: len(known)])]
+        found.append(with_values(cube, own, places)[dims])
     return pd.concat(found, ignore_index=True)
+
+
+def with_values(cube: xr.Dataset, names: Sequence[str], places: pd.DataFrame) -> pd.DataFrame:
+    """Those of some variables' candidates where any of them has a value."""
+    if not lazy_of(cube, names[0]):  # its candidates came from its values
+        return places
+    return places[np.any([pd.notna(x) for x in values_at(cube, names, places).values()], axis=0)]
 
 
 def crossed(cube: xr.Dataset, places: pd.DataFrame, dims: Sequence[Hashable]) -> pd.DataFrame:
@@ -163,21 +102,13 @@ def crossed(cube: xr.Dataset, places: pd.DataFrame, dims: Sequence[Hashable]) ->
     return places
 
 
-def values_at(cube: xr.Dataset, name: Hashable, places: pd.DataFrame) -> np.ndarray:
-    """A variable at these places. Each chunk that holds some of them is read once."""
-    if not len(places):
-        return np.empty(0, cube.variables[name].dtype)
-    variable = _readable(cube, name)
-    index = tuple(places[dim].to_numpy() for dim in variable.dims)
-    if variable.chunks is None:
-        return variable.values[index] if index else np.repeat(variable.values, len(places))
-    starts = [np.cumsum((0, *sizes)) for sizes in variable.chunks]
-    numbers = [np.searchsorted(s, at, "right") - 1 for s, at in zip(starts, index, strict=True)]
-    members, within = groups(np.ravel_multi_index(numbers, variable.data.numblocks)), {}
-    for own in members:
-        block = tuple(int(axis[own[0]]) for axis in numbers)
-        within[block] = tuple(at[own] - s[i] for at, s, i in zip(index, starts, block, strict=True))
-    values = np.empty(len(places), variable.dtype)
-    picked = _for_blocks(variable.data, np.ndarray.__getitem__, within)
-    values[np.concatenate(members)] = np.concatenate(picked)
-    return values
+def values_at(
+    cube: xr.Dataset, names: Iterable[Any], places: pd.DataFrame
+) -> dict[Any, np.ndarray]:
+    """Some variables at these places. Each chunk that holds some of them is read once."""
+    lazy = {name: lazy_of(cube, name) for name in names}
+    found = altered.read({name: cube.variables[name] for name in lazy if not lazy[name]}, places)
+    for window in {x.window for x in lazy.values() if x}:
+        cells, shared = window.cells(places), dict[Any, Any]()
+        found |= {k: x.array.at(cells, shared) for k, x in lazy.items() if x and x.window is window}
+    return {name: found[name] for name in lazy}

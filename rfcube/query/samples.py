@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy import sparse
 
 from rfcube.errors import RfcubeError, nearest
-from rfcube.query.places import crossed, leading_variables, values_at
+from rfcube.query.places import leading_variables
 from rfcube.query.provenance import stored_sample
 from rfcube.query.selecting import select
 from rfcube.schema import DIMS, FIBRE_DIMS, Point
@@ -23,9 +22,7 @@ def _check_source(fibre: xr.Dataset, labels: Mapping[str, Any]) -> None:
         return
     store = fibre.encoding["origin"].store if "origin" in fibre.encoding else None
     stored = lazy_dataset(store or Store(fibre.encoding["source"]))["baseline"]
-    own = values_at(
-        fibre, "baseline", crossed(fibre, pd.DataFrame(index=[0]), fibre["baseline"].dims)
-    )
+    own = fibre["baseline"].values
     known = all(at in stored.indexes[dim] for dim, at in labels.items())
     if not (known and np.allclose(own[~np.isnan(own)], stored.sel(labels), 1e-6, 0)):
         raise RfcubeError(

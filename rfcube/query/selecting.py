@@ -9,7 +9,7 @@ import xarray as xr
 
 from rfcube.errors import RfcubeError, nearest
 from rfcube.query.described import RATIOS
-from rfcube.query.lazy import at_positions
+from rfcube.query.origin import at_positions
 from rfcube.query.places import filled_places, leading_variables
 from rfcube.schema import DIMS, real_label
 from rfcube.study.sweeps import ratios, scaled_pairs, scaled_width
@@ -69,17 +69,11 @@ def _follow(cube: xr.Dataset, dim: str, labels: xr.DataArray) -> xr.Dataset:
         raise RfcubeError(f"{dim} has already been selected, so it cannot follow d")
     if not cube.sizes[dim] or not cube.indexes[dim].is_unique:
         raise RfcubeError(f"to follow d, {dim} needs labels, and each only once")
-    labels = labels.drop_attrs(deep=False)
-    positions = labels.copy(
-        data=cube.indexes[dim].get_indexer(labels.values.ravel()).reshape(labels.shape)
-    )
-    picked = cube.isel({dim: positions.clip(min=0)})
-    for name, variable in cube.data_vars.items():
-        if dim in variable.dims:
-            picked[name] = picked[name].where(
-                positions >= 0, 0 if variable.dtype.kind == "u" else np.nan
-            )
-    return picked.assign_coords({dim: labels.astype(np.int64).assign_attrs(cube[dim].attrs)})
+    found = cube.indexes[dim].get_indexer(labels.values.ravel()).reshape(labels.shape)
+    followed = xr.Variable(labels.dims, labels.values.astype(np.int64), cube[dim].attrs)
+    ratios = {name: x for name, x in labels.coords.variables.items() if name not in cube.coords}
+    cube = at_positions(cube.assign_coords(ratios), {dim: xr.Variable(labels.dims, found)})
+    return cube.assign_coords({dim: followed})
 
 
 def _without_empty_labels(

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from rfcube.errors import RfcubeError, nearest
+from rfcube.query.cell_formulas import CellFormula, traced
 from rfcube.query.described import laws_of, measures_of, variable_of
 from rfcube.schema import ASSUMPTIONS, Variable
 
@@ -54,7 +55,11 @@ def with_law(
         floor = next((x.floor for x in peers if x.floor in cube), "")
     if floor:
         variable_of(cube, floor)
-    values = xr.where(measured.notnull(), _evaluated(cube, law), np.nan, keep_attrs=False)
+
+    def formula(cube: xr.Dataset) -> xr.DataArray:
+        return xr.where(cube[predicts].notnull(), _evaluated(cube, law), np.nan, keep_attrs=False)
+
+    values = traced(cube, predicts, formula) or formula(cube)
     if extra := [str(dim) for dim in values.dims if dim not in measured.dims]:
         raise RfcubeError(
             f"the law '{name}' depends on {extra[0]}, which {predicts} does not: "
@@ -63,6 +68,8 @@ def with_law(
     described = Variable(
         f"law '{name}'", "law", scale, predicts=predicts, assumes=assumes, floor=floor
     )
+    if isinstance(values, CellFormula):
+        return values.added(cube, variable, described.attrs)
     # The Variable alone, since `where` takes the attributes off its coordinates too.
     values = values.transpose(*measured.dims).assign_attrs(described.attrs)
     return cube.assign({variable: values.variable})

@@ -17,7 +17,7 @@ from rfcube.store.catalogue import Array
 from rfcube.store.chunks import DONE
 from rfcube.store.dataset import check_sound
 from rfcube.store.names import Chunk
-from rfcube.store.reader import Positions, Store, by_chunk
+from rfcube.store.reader import Positions, Store, Tiles, by_chunk
 from rfcube.store.union import distinct, united
 
 _RELATIVE, _ABSOLUTE = 1e-6, 1e-12  # the second is for values that are 0 but for rounding
@@ -26,7 +26,6 @@ _MAY_DIFFER = "on_gpu"  # it says how a value was computed, not what it is
 _PRECEDENCE = np.array([0, 1, 3, 2], np.uint8)  # done prevails over failed; its own inverse
 
 Places = dict[Chunk, np.ndarray]  # flat, within each chunk
-Tiles = list[tuple[Chunk, np.ndarray, np.ndarray]]  # as `by_chunk` gives them
 
 
 class Column(NamedTuple):

@@ -13,8 +13,8 @@ from rfcube.schema import DIMS
 from rfcube.store import names
 from rfcube.store.catalogue import Array
 from rfcube.store.dataset import axis_attrs, flat_attrs
-from rfcube.store.joining import Column, Joined, Tiles
-from rfcube.store.reader import Positions, by_chunk
+from rfcube.store.joining import Column, Joined
+from rfcube.store.reader import Positions, Tiles, by_chunk
 
 _CHUNK_COST = 4000  # writing any chunk takes as long as compressing this many empty cells
 

@@ -22,6 +22,7 @@ from rfcube.store.names import Chunk
 
 Labels = Mapping[str, np.ndarray]  # of some cells or fibres, along each dimension
 Positions = dict[str, np.ndarray]  # along each stored axis; −1 for a label that it lacks
+Tiles = list[tuple[Chunk, np.ndarray, np.ndarray]]
 
 CURE = "Run the cube's study again to repair it; `rfcube info` lists every such file"
 
@@ -30,7 +31,7 @@ class DamageWarning(UserWarning):
     """Some of a cube's files are lost, or are not from the same moment as the rest."""
 
 
-def by_chunk(array: Array, positions: Positions) -> list[tuple[Chunk, np.ndarray, np.ndarray]]:
+def by_chunk(array: Array, positions: Positions) -> Tiles:
     """Each chunk that has some of these cells, which they are, and their flat places in it."""
     index = [np.asarray(positions[dim], np.int64) for dim in array.dims]
     kept = np.flatnonzero(np.logical_and.reduce([at >= 0 for at in index]))
@@ -170,11 +171,13 @@ class Store:
 
     def read(self, name: str, positions: Positions) -> np.ndarray:
         """A variable at these cells or fibres, with its fill value where the cube has none."""
-        array = self.arrays[name]
-        found = np.full(len(positions["seed"]), array.fill, array.dtype)
-        parts = by_chunk(array, positions)
-        chunks = self.served(name, [chunk for chunk, _, _ in parts])
-        for (_, own, places), values in zip(parts, chunks, strict=True):
+        return self.gather(name, by_chunk(self.arrays[name], positions), len(positions["seed"]))
+
+    def gather(self, name: str, tiles: Tiles, count: int) -> np.ndarray:
+        """`read`, for so many cells that `by_chunk` has sorted."""
+        found = np.full(count, self.arrays[name].fill, self.arrays[name].dtype)
+        chunks = self.served(name, [chunk for chunk, _, _ in tiles])
+        for (_, own, places), values in zip(tiles, chunks, strict=True):
             if values is not None:
                 found[own] = values.ravel()[places]
         return found
@@ -217,33 +220,9 @@ class Store:
         count = width // self.arrays[names.CURVE].chunks[-1] + 1
         return [(names.CURVE, (*fibre, at)) for at in range(count)]
 
-    def done_cells(self, status: str, wanted: Positions) -> Positions:
-        """The cells that a status variable marks done, among the product of these positions.
-
-        They are given as indices into `wanted`, which has each of the variable's dimensions.
-        """
-        dims = self.dims(status)
-        own = {dim: np.full(len(self.labels[dim]), -1, np.int32) for dim in dims}
-        for dim in dims:
-            known = np.flatnonzero(np.asarray(wanted[dim]) >= 0)
-            own[dim][np.asarray(wanted[dim], int)[known]] = known
-        found = [np.empty((len(dims), 0), np.int32)]
-        for corner, values in self.statuses(status, {dim: wanted[dim] for dim in dims}):
-            places = np.flatnonzero(values == DONE)
-            stored = np.array(np.unravel_index(places, values.shape)) + corner[:, None]
-            cells = np.array([own[dim][at] for dim, at in zip(dims, stored, strict=True)])
-            found.append(cells[:, (cells >= 0).all(axis=0)])
-        return dict(zip(dims, np.concatenate(found, axis=1), strict=True))
-
-    def statuses(
-        self, status: str, wanted: Mapping[str, np.ndarray] | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The corner and the values of each chunk of a status that has wanted positions."""
+    def statuses(self, status: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The corner and the values of each chunk of a status."""
         array, chunks = self.arrays[status], self.chunks.present(self.catalogue.family_of[status])
-        for dim, at in (wanted or {}).items():
-            axis = array.dims.index(dim)
-            near = set((np.asarray(at) // array.chunks[axis]).tolist())
-            chunks = [chunk for chunk in chunks if chunk[axis] in near]
         for chunk, values in zip(chunks, self.served(status, chunks), strict=True):
             if values is not None:
                 yield np.multiply(chunk, array.chunks), values
