@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 import rfcube
+from rfcube.views.saving import save
 
 ROOT = Path(__file__).resolve().parents[1]
 FIGURES = ROOT / "docs" / "figures"
@@ -29,7 +30,7 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 
 def draw(name: str, figure: Any) -> None:
-    rfcube.save(figure, FIGURES / f"{name}.png", dpi=130)
+    save(figure, FIGURES / f"{name}.png", dpi=130)
 
 
 def verdicts(cube: xr.Dataset, predictions: str = "") -> None:

@@ -73,6 +73,7 @@ class CubeAccessor:
     @property
     def plot(self) -> "Plots":
         """The figures: `regret`, `measure`, `ratio`, `split`, `heatmap`, `regime_map`, `zipf`."""
+        from rfcube.views import backends  # noqa: F401
         from rfcube.views.figures import Plots
 
         return Plots(self._cube)

@@ -85,15 +85,15 @@ def test_an_axis_may_have_the_name_of_a_column_or_an_option(cube):
 
 def test_the_figure_has_the_law_the_label_0_and_the_run_that_diverged(cube, tmp_path):
     figure = cube.rf.plot.measure("wobble", "shrink", depth=1)
-    assert set(layers(figure, hv.Curve)) == {"a guess", "no embedding", ""}
+    assert set(layers(figure, hv.Contours)) == {"a guess", "no embedding"}
     marks = layers(figure, hv.Scatter)
     assert marks["N = 8"]["shrink"].tolist() == [0, 1e-5, 0.3]
     assert_allclose(marks["N = 8"]["wobble"], 1 + (1 + marks["N = 8"]["shrink"]) / 800)
     (arrow,) = figure.traverse(specs=[hv.Points])
     assert (arrow["N"].item(), arrow["infinite"].item()) == (16, 1)
     assert "1 infinite" in title(figure)
-    dashes, _ = figure.traverse(specs=[hv.Segments])  # where the law's neighbour has no value
-    assert_allclose(dashes["wobble"], [1.0025, 1.00325])
+    dashes = layers(figure, hv.Contours)["a guess"].data[1]  # their neighbour has no value
+    assert_allclose(dashes["wobble"], [1.0025, 1.0025, np.nan, 1.00325, 1.00325])
     screen = hv.render(figure, backend="bokeh")
     axis, zero = screen.xaxis[0], marks["N = 8"].dimension_values(0)[0]
     assert (type(axis).__name__, axis.axis_label) == ("LogAxis", "shrinkage λ")
@@ -119,7 +119,7 @@ def test_a_user_s_law_says_what_it_predicts(cube):
         mine = cube.rf.sel(depth=2).rf.with_law(name, law, **options)
         rows = rfcube.check_regimes(mine).query(f"prediction == 'law_{name}'")
         assert (set(rows.verdict), set(rows.detail)) == ({"agrees"}, {"excess over ground"})
-        assert f"law '{name}'" in layers(mine.rf.plot.measure("wobble"), hv.Curve)
+        assert f"law '{name}'" in layers(mine.rf.plot.measure("wobble"), hv.Contours)
         assert f"law_{name}" not in mine.rf.summary("regret")
     with pytest.raises(RfcubeError, match="depends on shrink, which regret does not"):
         cube.rf.with_law("mine", law)

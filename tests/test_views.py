@@ -4,8 +4,8 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.image import imread
 from numpy.testing import assert_allclose
+from paper import saved
 from scipy import stats
 from studies import TEXT, study
 
@@ -43,7 +43,8 @@ def test_markers_bars_and_lines_are_the_means_intervals_and_laws(cube):
     assert_allclose(marks["regret"], seeds.mean(axis=1))
     interval = stats.ttest_1samp(seeds, 0, axis=1).confidence_interval()
     assert_allclose([marks["low"], marks["high"]], interval)
-    assert_allclose(layers(figure, hv.Curve)["law 'mine'"]["regret"][:3], 0.1 / marks["N"])
+    _, line = layers(figure, hv.Contours)["law 'mine'"].split()
+    assert_allclose(line["regret"][:3], 0.1 / marks["N"])
     assert "1 at 0 not shown" in hv.render(figure, backend="bokeh").title.text
 
 
@@ -58,12 +59,8 @@ def test_gamma_is_linear_and_shows_the_zero(cube):
 
 
 @pytest.mark.parametrize("name", FIGURES)
-def test_each_figure_draws_on_screen_and_on_paper(cube, name, tmp_path):
-    figure = FIGURES[name](cube.rf.plot)
-    assert hv.render(figure, backend="bokeh").renderers
-    for suffix, magic in {"PNG": b"\x89PNG", "pdf": b"%PDF", "svg": b"<?xml"}.items():
-        rfcube.save(figure, path := tmp_path / f"figure.{suffix}", dpi=30)
-        assert path.read_bytes().startswith(magic)
+def test_each_figure_draws_on_screen(cube, name):
+    assert hv.render(FIGURES[name](cube.rf.plot), backend="bokeh").renderers
 
 
 def test_figures_compose_and_plain_hvplot_works(cube):
@@ -75,27 +72,8 @@ def test_figures_compose_and_plain_hvplot_works(cube):
     assert line["N"].tolist() == GRID["N"]
 
 
-def test_a_saved_figure_has_the_options_set_on_it(cube, tmp_path):
-    plot = cube.rf.plot
-    first = (plot(**AT) * hv.HLine(0.05)).opts(title="First title", xlabel="Across")
-    second = plot.ratio(**AT).opts(title="Second title", backend="matplotlib")
-    third = plot.heatmap(alpha=1.5)
-    assert "3 at 0 not shown" in third.opts.get("plot").kwargs["title"]
-    rfcube.save(first + second + third.opts(ylabel="Upward"), path := tmp_path / "figure.svg")
-    for words in ("First title", "Across", "Second title", "Upward"):
-        assert words in path.read_text("utf-8")
-
-
-def saved(figure, path, monkeypatch, **options):
-    """The Matplotlib figure that `save` writes."""
-    drawn, render = [], hv.render
-    monkeypatch.setattr(hv, "render", lambda *a, **k: drawn.append(render(*a, **k)) or drawn[-1])
-    rfcube.save(figure, path, **options)
-    return drawn[-1]
-
-
 @pytest.mark.parametrize(("x", "y"), [("N", "n"), ("n", "N")])
-def test_a_heat_map_puts_each_value_at_its_labels(cube, x, y, tmp_path, monkeypatch):
+def test_a_heat_map_puts_each_value_at_its_labels(cube, x, y):
     part = cube.rf.sel(dataset="zipf", d=60, alpha=1.5, N=[4, 8, 16])
     figure, means = part.rf.plot.heatmap(x, y), part.regret.mean("seed").transpose(y, x).values
     names = {"N": ["4", "8", "16"], "n": ["3,000", "100,000", "1e7"]}
@@ -103,30 +81,19 @@ def test_a_heat_map_puts_each_value_at_its_labels(cube, x, y, tmp_path, monkeypa
     data = screen.renderers[0].data_source.data
     assert_allclose(means[data[f"{y}_at"], data[f"{x}_at"]], data["zvalues"])
     assert list(screen.yaxis[0].major_label_overrides.values()) == names[y]
-    axes = saved(figure, tmp_path / "map.png", monkeypatch, dpi=30).axes[0]
+    axes = saved(figure).axes[0]
     assert_allclose(axes.collections[0].get_array(), means)
     assert (np.diff(axes.collections[0].get_coordinates()[:, 0, 1]) > 0).all()
     assert [label.get_text() for label in axes.get_yticklabels()] == names[y]
 
 
-def test_an_overlay_shows_all_of_both_figures(cube, tmp_path, monkeypatch):
+def test_an_overlay_shows_all_of_both_figures(cube):
     both = cube.rf.plot(**AT) * cube.rf.plot(alpha=0.5, n=3000)
     values = np.concatenate([marks["regret"] for marks in both.traverse(specs=[hv.Scatter])])
     span = hv.render(both, backend="bokeh").y_range
-    on_paper = saved(both, tmp_path / "both.png", monkeypatch, dpi=30).axes[0].get_ylim()
+    on_paper = saved(both).axes[0].get_ylim()
     for low, high in ((span.start, span.end), on_paper):
         assert values.min() / 2 < low < values.min() < values.max() < high
-
-
-def test_two_panels_fit_a_page_with_their_own_scales_and_legends(cube, tmp_path, monkeypatch):
-    first = cube.rf.plot(**AT).opts(logx=False, logy=False, legend_position="bottom_left")
-    second = cube.rf.plot(**AT).opts(show_legend=False, backend="matplotlib")
-    drawn = saved(first + second, path := tmp_path / "two.png", monkeypatch, dpi=100, width=6.5)
-    assert abs(imread(path).shape[1] - 650) <= 3
-    assert [axes.get_yscale() for axes in drawn.axes] == ["linear", "log"]
-    left, right = drawn.axes
-    assert left.bbox.contains(*left.get_legend().get_window_extent().max)
-    assert right.get_legend() is None
 
 
 def test_the_rank_frequency_curve(fill, text_file):

@@ -14,7 +14,7 @@ _parsed = lru_cache(8)(json.loads)
 
 # The axes that `rf.along` adds. They are other names for N or n, and make no new cells.
 RATIOS = {
-    "gamma": Axis("gamma", "width factor γ = N / d^β", scale="linear", symbol="γ"),
+    "gamma": Axis("gamma", "width factor γ = N / dᵝ", scale="linear", symbol="γ"),
     "beta": Axis("beta", "width exponent β", scale="linear", symbol="β"),
     "phi": Axis("phi", "φ = d / n", symbol="φ"),
 }

@@ -12,13 +12,13 @@ from rfcube.inference.seeds import seed_margin
 from rfcube.query.described import RATIOS
 from rfcube.query.summary import means_over_seeds
 from rfcube.schema import Axis, Variable
-from rfcube.views import style
+from rfcube.views import layers, style
+from rfcube.views.ticks import zero_on_log_scale
 
 Axes = Mapping[str, Axis]
 _FIRST = ("dataset", "alpha", "beta", "gamma", "phi", "d", "n", "N")  # in legends and titles
 _RULED = {"gamma": "N", "phi": "n"}  # one of a pair fixes the other
 _X = "place on the axis"
-_TITLE_LINE = 62  # characters
 
 
 def _follows_d(cells: pd.DataFrame, names: list[str]) -> bool:
@@ -58,104 +58,75 @@ def each_cell_once(cells: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     return cells.drop_duplicates([key for key in (*keys, "seed") if key in cells])
 
 
-def _broken_line(means: pd.DataFrame, by: list[str], x: str, column: str, log: bool) -> np.ndarray:
-    """One line for all the curves, with a gap between each and the next."""
-    line = means[[x, column]].to_numpy(float, copy=True)
-    line[np.isinf(line[:, 1]) | log & ~(line[:, 1] > 0), 1] = np.nan
-    starts: Any = np.flatnonzero(np.diff(means.groupby(by).ngroup())) + 1 if by else []
-    return np.insert(line, starts, np.nan, axis=0)
+def titled(title: str, notes: Sequence[str]) -> str:
+    """With what the figure cannot show, in brackets."""
+    return f"{title} ({'; '.join(notes)})".lstrip() if notes else title
 
 
-def _lone_points(path: np.ndarray, dims: list[Any], logx: bool) -> list[Any]:
-    """A short dash for each point of a line that has no neighbour to be joined to."""
-    known = np.pad(np.isfinite(path[:, 1]), 1)
-    x, y = path[known[1:-1] & ~known[:-2] & ~known[2:]].T
-    if not len(x):
-        return []
-    low, high = dims[0].soft_range
-    ratio, gap = ((high / low) ** 0.02, 0) if logx else (1, (high - low) * 0.02)
-    dashes = hv.Segments((x / ratio - gap, y, x * ratio + gap, y), [*dims, "x again", "y again"])
-    return [style.strokes(dashes)]
+def lacking(label: str, known: np.ndarray, series: Sequence[layers.Series] = ()) -> list[str]:
+    """For the title, where a line has no value: in the whole figure, or along whole curves."""
+    without = [curve.label for curve in series if not known[curve.rows].any()]
+    if not known.any():
+        return [f"{label} does not apply"]
+    which = " or ".join(without) if len(without) < 4 else f"{len(without)} of the curves"
+    return [f"{label} does not apply to {which}"] * bool(without)
+
+
+def _notes(
+    means: pd.DataFrame,
+    y: str,
+    shown: np.ndarray,
+    lines: Mapping[str, str],
+    series: list[layers.Series],
+    logy: bool,
+) -> list[str]:
+    """For the title, a count of what the axes cannot hold."""
+    hidden, notes = means[y].to_numpy()[~shown], []
+    if len(hidden):
+        notes.append(f"{len(hidden)} at {'or below ' * bool((hidden < 0).any())}0 not shown")
+    if count := (means["infinite"] > 0).sum():
+        notes.append(f"{count} infinite (diverged), at the edge")
+    for column, label in lines.items():
+        values = means[column].to_numpy(float)
+        notes += lacking(label, ~np.isnan(values), series)
+        if count := np.isinf(values).sum():
+            notes.append(f"{label} infinite at {count}")
+        if logy and (count := (values[shown] <= 0).sum()):
+            notes.append(f"{label} not above 0 at {count}")
+    return notes
+
+
+def _drawable(values: pd.Series, log: bool) -> np.ndarray:
+    array = values.to_numpy(float)
+    return np.where(np.isfinite(array) & ((array > 0) | (not log)), array, np.nan)
 
 
 def _lines(
     means: pd.DataFrame,
-    drawn: pd.DataFrame,
-    by: list[str],
+    series: list[layers.Series],
     dims: list[Any],
     lines: Mapping[str, str],
     logx: bool,
-    log: bool,
+    logy: bool,
 ) -> list[Any]:
-    """Where each curve has several lines they take its colour, and the legend shows the dashes."""
-    keys = [key for key, _ in drawn.groupby(by)] if by else []
-    coloured = len(lines) > 1 and 1 < len(keys) <= len(style.COLOURS)
-    parts, layers = dict(iter(means.groupby(by))) if coloured else {}, []
-    for index, (column, label) in enumerate(lines.items()):
-        path = _broken_line(means, by, dims[0].name, column, log)
-        if not np.isfinite(path[:, 1]).any():
-            continue
-        layers.append(
-            style.line(hv.Curve(path[:1] if coloured else path, *dims, label=label), index)
-        )
-        layers += _lone_points(path, dims, logx)
-        for key, colour in zip(keys * coloured, style.COLOURS, strict=False):
-            own = _broken_line(parts[key], [], dims[0].name, column, log)
-            layers.append(style.line(hv.Curve(own, *dims), index, colour))
-    return layers
+    """A line takes its curve's colour, unless it is the same for all of the curves."""
+    x, drawn = means[dims[0].name].to_numpy(float), []
+    _, first, back = np.unique(x, return_index=True, return_inverse=True)
+    common = [layers.Series("", style.INK, first)]
+    for dash, (column, label) in enumerate(lines.items()):
+        if np.isfinite(y := _drawable(means[column], logy)).any():
+            alike = np.array_equal(y[first][back], y, equal_nan=True)
+            shared = alike and (len(first) < len(x) or len(series) == 1)
+            drawn.append(layers.line(x, y, common if shared else series, dims, logx, label, dash))
+    return drawn
 
 
-def _colour_scale(means: pd.DataFrame, axis: Axis) -> tuple[np.ndarray, dict[str, Any]]:
-    labels, title = means[axis.name].to_numpy(float), axis.title
-    if (log := axis.scale == "log" and labels.min() >= 0) and labels.min() == 0:
-        labels = np.where(labels == 0, style.zero_on_log_scale(labels), labels)
-        title += " (the darkest is 0)"
-    return labels, {"cmap": "viridis", "logz": bool(log), "colorbar": True, "clabel": title}
-
-
-def _markers(
-    means: pd.DataFrame, by: list[str], dims: list[Any], tips: list[Any], axes: Axes
-) -> list[Any]:
-    """Each curve's means. Those that are infinite are arrows at the edge."""
-    groups = list(means.groupby(by)) if by else [((), means)]
-    layers, arrows = [], []
-    if len(groups) <= len(style.COLOURS):
-        for index, (key, part) in enumerate(groups):
-            label = ", ".join(map(style.legend_text, map(axes.__getitem__, by), key)) or "measured"
-            finite = hv.Scatter(
-                part[part["infinite"] == 0], dims[:1], [dims[1], *tips], label=label
-            )
-            layers.append(style.points(finite, index))
-            arrows.append((part, style.COLOURS[index]))
-    elif len(by) > 1 or axes[by[0]].type is str:
-        which = " or one ".join(by)
-        raise RfcubeError(f"{len(groups)} curves are too many to tell apart: select one {which}")
-    else:
-        shades, colours = _colour_scale(means, axes[by[0]])
-        finite = means.assign(shade=shades)[means["infinite"] == 0]
-        marks = hv.Scatter(finite, dims[:1], [dims[1], *tips, "shade"])
-        screen = {"size": 7, "tools": ["hover"]}
-        layers.append(style.styled(marks, screen, {"s": 20}, color="shade", **colours))
-        arrows.append((means, style.INK))
-    for part, colour in arrows:
-        if len(part := part[part["infinite"] > 0]):
-            shown = [("infinite", "infinite seeds"), *tips[2:]]
-            marks = hv.Points(part, dims, shown)
-            layers.append(style.arrows(marks, colour))
-    return layers
-
-
-def _notes(means: pd.DataFrame, y: str, shown: pd.Series, lines: Mapping[str, str]) -> list[str]:
-    """For the title, a count of what the axes cannot hold."""
-    hidden, notes = means[~shown], []
-    if len(hidden):
-        notes.append(f"{len(hidden)} at {'or below ' * bool((hidden[y] < 0).any())}0 not shown")
-    if count := (means["infinite"] > 0).sum():
-        notes.append(f"{count} infinite (diverged), at the edge")
-    for column, label in lines.items():
-        if count := np.isinf(means[column]).sum():
-            notes.append(f"{label} infinite at {count}")
-    return notes
+def _heights(means: pd.DataFrame, y: str, lines: Sequence[str], log: bool) -> tuple[float, float]:
+    """A line that plunges to 0 on a log scale, or climbs to a pole, must not squash the means."""
+    reach = means[[y, "high", *lines, *([] if log else ["low"])]].to_numpy(float)
+    reach = reach[reach > means[y].min() / 10] if log else reach
+    top = max(means["high"].max(), (100 if log else 10) * means[y].abs().max()) or np.inf
+    return style.limits(reach[reach <= top], log)
 
 
 def curves(
@@ -167,66 +138,63 @@ def curves(
     lines: Mapping[str, str] | None = None,
     logx: bool | None = None,
     logy: bool | None = None,
-    note: str = "",
+    notes: Sequence[str] = (),
 ) -> Any:
     """The column `y` against `x`. `lines` maps the columns drawn as lines to their labels.
 
     By default x has its axis's scale, and y its variable's if x is on a log scale. A label of 0
     has a place of its own on a log scale. Values that one cannot show are counted in the title,
-    after any `note`.
+    after any `notes`. Markers mean measurements, so a law is drawn as lines even if it is `y`.
     """
     lines = lines or {}
     numeric = [k for k, axis in axes.items() if k in cells and axis.type is not str and k != "seed"]
     if x not in numeric:
         raise RfcubeError(f"cannot plot against '{x}'; {nearest(x, numeric)}")
     if (cells := cells[cells[y].notna()]).empty:
-        return style.notice(f"No cell of this selection has {y}.")
+        return style.notice(f"No cell of this selection has {y}.", titled("", notes))
     by, title = series_of(cells, x, axes)
     means = means_over_seeds(each_cell_once(cells, [*by, x]), [*by, x], y, [*lines], seed_margin)
-    means = means.fillna({"low": means[y], "high": means[y]})
-    means["low"] = means["low"].clip(lower=0 if cells[y].min() >= 0 else None)
-    labels, finite = means[x].to_numpy(float), np.isfinite(means[y])
+    means["low"] = means["low"].fillna(means[y]).clip(lower=0 if cells[y].min() >= 0 else None)
+    means["high"] = means["high"].fillna(means[y])
+    labels, values = means[x].to_numpy(float), means[y].to_numpy()
+    finite = np.isfinite(values)
     logx = axes[x].scale == "log" if logx is None else logx
     if logy is None:
-        logy = logx and variable.scale == "log" and (means[y][finite] > 0).any()
-    logx = logx and labels.min() >= 0 and labels.max() > 0
-    shown = (means[y] > 0) | ~finite | (not logy)
+        logy = logx and variable.scale == "log" and (values[finite] > 0).any()
+    logx, logy = bool(logx and labels.min() >= 0 and labels.max() > 0), bool(logy)
+    shown = (values > 0) | ~finite | (not logy)
     if not shown.any():
         return style.notice("No value is above 0, which a log scale needs.", title)
-    if not (shown & finite).any():
+    if not (measured := shown & finite).any():
         return style.notice(f"No mean can be drawn: {(~finite).sum()} are infinite.", title)
-    if notes := "; ".join([note] * bool(note) + _notes(means, y, shown, lines)):
-        title += (" " if len(title + notes) < _TITLE_LINE else "\n") + f"({notes})"
+    series, shades, scale = layers.told_apart(means, [axes[name] for name in by])
+    title = titled(title, [*notes, *_notes(means, y, shown, lines, series, logy)])
     tips, place = [("low", "95% from"), ("high", "95% to"), "seeds", *by], x
-    options: dict[str, Any] = {"logx": bool(logx), "logy": bool(logy)}
+    options: dict[str, Any] = {"logx": logx, "logy": logy, "padding": 0, "default_span": 0}
+    hover = {}
     if logx and labels.min() == 0:
-        means[place := _X] = np.where(labels == 0, style.zero_on_log_scale(labels), labels)
+        means[place := _X] = np.where(labels == 0, zero_on_log_scale(labels), labels)
         tips.append(x)
         options["xticks"] = style.ticks_with_zero(labels)
-    drawn, measured = means[shown], means[shown & finite]
-    reach = measured[[y, "high", *lines, *([] if logy else ["low"])]].to_numpy(float)
-    # A line that plunges to 0 on a log scale, or climbs to a pole, must not squash the means.
-    reach = reach[reach > measured[y].min() / 10] if logy else reach
-    top = max(measured["high"].max(), (100 if logy else 10) * measured[y].abs().max()) or np.inf
-    ylim = style.limits(reach[reach <= top], logy)
+        # The place of 0 is no label, and must not read as one.
+        hover["hover_tooltips"] = [variable.title, "95% from", "95% to", *tips[2:]]
+    columns = {str(name): means[name].to_numpy() for name in means} | shades
+    ylim = _heights(means[measured], y, list(lines), logy)
     if not finite.all():  # a row of their own, past the finite values
-        drawn, ylim = drawn.assign(**{y: drawn[y].clip(*ylim)}), style.limits(np.array(ylim), logy)
-    xlim = style.limits(drawn[place].to_numpy(float), logx)
+        columns[y], ylim = values.clip(*ylim), style.limits(np.array(ylim), logy)
+    along = columns[place].astype(float)
     # Soft ranges, which widen if the user lays something else over the figure.
     dims = [
-        hv.Dimension(place, label=axes[x].title, soft_range=xlim),
+        hv.Dimension(place, label=axes[x].title, soft_range=style.limits(along[shown], logx)),
         hv.Dimension(y, label=variable.title, soft_range=ylim),
     ]
-    layers = _lines(means, drawn, by, dims, lines, logx, logy)
-    if measured["seeds"].max() > 1:
-        at = measured[place]
-        ends = at, measured["low"].clip(lower=ylim[0]), at, measured["high"]
-        bars = hv.Segments(ends, [*dims, f"{x} again", "high"])
-        layers.append(style.strokes(bars))
-    for layer in layers:
-        style.styled(layer, {}, {}, apply_ranges=False)
-    marks = _markers(drawn, by, dims, tips, axes)
-    if place != x:  # the place of 0 is no label, and must not read as one
-        words = [(dim.label, f"@{{{dim.name}}}") for dim in marks[0].vdims if dim.name != "shade"]
-        marks = [m.opts(hover_tooltips=words, backend="bokeh") for m in marks]
-    return style.framed(hv.Overlay([*marks, *layers]), title, padding=0, default_span=0, **options)
+    if variable.role == "law":
+        drawn = layers.law_alone(columns, _drawable(means[y], logy), series, dims, scale, logx)
+    else:
+        drawn = layers.markers(columns, series, dims, tips, scale, shown, **hover)
+        if columns["seeds"][measured].max() > 1:
+            ends = along, columns["low"].clip(min=ylim[0]), along, columns["high"]
+            bars = hv.Segments(tuple(end[measured] for end in ends), [*dims, f"{x} again", "high"])
+            drawn.append(style.strokes(bars))
+    drawn += _lines(means, series, dims, lines, logx, logy)
+    return style.framed(hv.Overlay(drawn), title, **options)

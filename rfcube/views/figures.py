@@ -3,13 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import holoviews as hv
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rfcube.data.corpus import Corpus
-from rfcube.data.synthetic import zipf_probabilities
 from rfcube.errors import RfcubeError, nearest
 from rfcube.laws import bias_limit
 from rfcube.query.cells import cells_of, only
@@ -24,12 +21,13 @@ from rfcube.query.described import (
 )
 from rfcube.query.provenance import stored_corpus
 from rfcube.query.selecting import select
-from rfcube.schema import AXES, Axis, Variable
-from rfcube.views import maps, style
+from rfcube.schema import AXES
+from rfcube.views import comparisons, maps, style
 from rfcube.views.curves import Axes, curves
+from rfcube.views.regime_map import regime_map
+from rfcube.views.zipf_figure import rank_frequency
 
 USUAL_LAW = "law_context"  # regret has too many laws to draw them all
-_SERIES = Axis("series shown", type=str)  # not a name that a cube's own axis can have
 Names = str | Sequence[str]
 Laws = Names | Mapping[str, str]  # a mapping gives each its own label
 
@@ -103,19 +101,6 @@ def measure_figure(
     return curves(cells, x, name, variable_of(cube, name), axes, lines | further, logx, logy)
 
 
-def rank_frequency(corpus: Corpus, title: str = "") -> Any:
-    """A corpus's share of tokens against rank, with its Zipf fit."""
-    ranks = np.unique(
-        np.geomspace(1, np.count_nonzero(corpus.frequencies), 200).round().astype(int)
-    )
-    axes = hv.Dimension("rank"), hv.Dimension("share", label="share of tokens")
-    seen = hv.Scatter((ranks, corpus.frequencies[ranks - 1] / corpus.tokens), *axes, label="corpus")
-    zipf = zipf_probabilities(corpus.types, corpus.alpha)[ranks - 1]
-    law = hv.Curve((ranks, zipf), *axes, label=f"Zipf, α = {corpus.alpha:.3f}")
-    dots = style.styled(style.points(seen, 0), {"size": 4}, {"s": 7})
-    return style.framed(dots * style.line(law, 0), title, logx=True, logy=True, padding=0.04)
-
-
 class Plots:
     """`cube.rf.plot`. Markers are means over seeds, with 95% intervals.
 
@@ -157,8 +142,8 @@ class Plots:
         ----------
         x : str
             An axis such as "N", "n" or "d", or "gamma" or "phi".
-        laws : str or list of str or None
-            Variables to draw as lines. None draws every law of the regret.
+        laws : str or list of str or dict or None
+            Variables to draw as lines, which a dict maps to their labels. None draws every law.
         limits : str or list of str
             "sublinear" or "proportional".
         logx, logy : bool, optional
@@ -187,8 +172,8 @@ class Plots:
             An axis, which may be one of the variable's own, or "gamma" or "phi".
         logx, logy : bool, optional
             Override the scales.
-        laws : str or list of str, optional
-            Variables to draw as lines. By default, every law that predicts this one.
+        laws : str or list of str or dict, optional
+            As for `regret`. By default, every law that predicts this variable.
         **labels
             To select.
         """
@@ -203,8 +188,8 @@ class Plots:
         ----------
         x : str
             The axis.
-        laws : str or list of str, optional
-            By default, every law of the measure.
+        laws : str or list of str or dict, optional
+            As for `regret`. By default, every law of the measure.
         name : str, optional
             The measure. By default what the laws predict, or with none named, "regret".
         **labels
@@ -219,19 +204,7 @@ class Plots:
             raise RfcubeError("a figure of ratios takes the laws of one measure")
         name, floors = str(predicted.pop()), [known[x].floor for x in names if known[x].floor]
         cells, axes = _slice(self._cube, [name, *names, *floors], x, labels)
-        parts, undefined = [], 0
-        for law, label in names.items():
-            floor = cells[known[law].floor] if known[law].floor else 0
-            ratio = (cells[name] - floor) / (cells[law] - floor).replace([0, np.inf], np.nan)
-            undefined += (ratio.isna() & cells[law].notna()).sum()
-            parts.append(cells.assign(**{_SERIES.name: label, "measured / predicted": ratio}))
-        long = pd.concat(parts, ignore_index=True).assign(**{"exact ratio": 1.0})
-        shown = Variable(
-            f"measured / predicted {'excess of ' * bool(floors)}{name}", scale="linear"
-        )
-        axes, lines = {**axes, _SERIES.name: _SERIES}, {"exact ratio": "agreement"}
-        note = f"no ratio for {undefined} predictions of 0 or infinity" * bool(undefined)
-        return curves(long, x, "measured / predicted", shown, axes, lines, note=note)
+        return comparisons.ratios(cells, x, name, names, known, axes)
 
     def split(self, x: str = "n", **labels: Any) -> Any:
         """Bias and variance: as measured, where the study asked for them, with the law's terms.
@@ -248,18 +221,8 @@ class Plots:
             raise RfcubeError("the cube has no laws of the bias and the variance")
         terms = [term for term in laws if term in self._cube]
         cells, axes = _slice(self._cube, ["regret", *laws.values(), *terms], x, labels)
-        measured = len(terms) == 2 and cells["bias"].notna().any()
-        parts = [
-            cells.assign(
-                **{_SERIES.name: term if measured else law},
-                term=cells[term if measured else law],
-                law=cells[law],
-            )
-            for term, law in laws.items()
-        ]
-        long, axes = pd.concat(parts, ignore_index=True), {**axes, _SERIES.name: _SERIES}
-        lines = {"law": "law"} if measured else {}
-        return curves(long, x, "term", Variable("part of the regret"), axes, lines)
+        titles = {law: short_title(self._cube, law) for law in laws.values()}
+        return comparisons.parts(cells, x, laws, titles, axes)
 
     def heatmap(self, x: str = "N", y: str = "n", variable: str = "regret", **labels: Any) -> Any:
         """The mean over seeds, by colour. Cells that it cannot show are blank, and counted.
@@ -279,14 +242,15 @@ class Plots:
         """Fitted exponents over predicted ones, at (α, β = log N / log d), in one colour scale.
 
         The background is the limit's exponent: α − 1 above α = 1, and 0 below. Each marker is the
-        local slope along N, at the largest d and n of its α.
+        local slope along N. A dataset has, for each α, those of its largest d and n with three
+        widths or more, or else with two.
 
         Parameters
         ----------
         **labels
             To select.
         """
-        return maps.regime_map(self.cells(["regret"], **labels))
+        return regime_map(self.cells(["regret"], **labels))
 
     def zipf(self, dataset: str | None = None) -> Any:
         """A corpus's rank-frequency curve, with its Zipf fit. It needs the corpus's files.

@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 
 from rfcube.errors import RfcubeError
-from rfcube.views import style
+from rfcube.views import backends, style  # noqa: F401
 
 _MOST_GROUPS = 6  # of runs, by n
 _POINTS = 60  # along a line
+
+
+def _short(number: float) -> str:
+    return f"{number:.3g}".replace("e+0", "e").replace("e+", "e")
 
 
 def _by_pairs(runs: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
@@ -18,9 +22,8 @@ def _by_pairs(runs: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     rank = np.unique(runs["n"], return_inverse=True)[1]
     groups = []
     for _, own in runs.groupby(rank * _MOST_GROUPS // (rank.max() + 1)):
-        ends = dict.fromkeys(float(f"{x:.3g}") for x in (own["n"].min(), own["n"].max()))
-        text = (f"{x:.3g}".replace("e+0", "e").replace("e+", "e") for x in ends)
-        groups.append((f"n = {' to '.join(text)}", own))
+        ends = dict.fromkeys(map(_short, (own["n"].min(), own["n"].max())))
+        groups.append((f"n = {' to '.join(ends)}", own))
     return groups
 
 
@@ -46,8 +49,8 @@ def _fit(law: Any, runs: pd.DataFrame) -> Any:
             )
         layers.append(style.line(hv.Curve(fitted, "N", "loss"), 0, style.COLOURS[index]))
         layers.append(style.points(hv.Scatter(own, "N", ["loss", "n"], label=label), index))
-    E, A, B, alpha, beta = law.params.values()
-    title = f"{E:.3g} + {A:.3g}/N^{alpha:.3g} + {B:.3g}/n^{beta:.3g}"
+    E, A, B, alpha, beta = map(_short, law.params.values())
+    title = f"Fit (lines): {E} + {A}/Nᵅ + {B}/nᵝ, α = {alpha}, β = {beta}"
     return _framed(layers, title, runs["N"], runs[["loss", "fit"]])
 
 

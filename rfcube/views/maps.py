@@ -1,4 +1,4 @@
-"""The figures that give a value by colour, over two axes."""
+"""The heat map: a value by colour, over two axes."""
 
 from typing import Any
 
@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from rfcube.errors import RfcubeError
-from rfcube.inference.exponents import fit_exponent
-from rfcube.inference.slices import largest_points, slices_by_width
-from rfcube.query.cells import slice_keys
 from rfcube.query.summary import means_over_seeds
-from rfcube.schema import AXES, DIMS, Variable
+from rfcube.schema import Variable
 from rfcube.views import style
-from rfcube.views.curves import Axes, each_cell_once, series_of
+from rfcube.views.curves import Axes, each_cell_once, series_of, titled
+
+_ROW_OF_LABELS = 60  # characters
 
 
 def _ticks(labels: pd.Index) -> list[tuple[int, str]]:
@@ -34,8 +33,8 @@ def heatmap(cells: pd.DataFrame, x: str, y: str, name: str, variable: Variable, 
     positive = variable.scale == "log" and not (np.isfinite(grid) & (grid < 0)).any(axis=None)
     blank = {"at 0": (grid == 0) & positive, "infinite": np.isinf(grid)}
     counts = {words: int(mask.to_numpy().sum()) for words, mask in blank.items()}
-    if hidden := [f"{count} {words}" for words, count in counts.items() if count]:
-        constants += f" ({' and '.join(hidden)} not shown)"
+    hidden = " and ".join(f"{count} {words}" for words, count in counts.items() if count)
+    constants = titled(constants, [f"{hidden} not shown"] * bool(hidden))
     if not (grid := grid.mask(blank["at 0"] | blank["infinite"])).notna().any(axis=None):
         return style.notice(f"No cell of this selection has a finite {name} above 0.", constants)
     # By position: given labels as text, HoloViews may draw the rows upside down in Matplotlib.
@@ -45,66 +44,15 @@ def heatmap(cells: pd.DataFrame, x: str, y: str, name: str, variable: Variable, 
     columns |= {name: grid.to_numpy().ravel()}
     low, high = grid.min(axis=None), grid.max(axis=None)
     colours = {
-        "cmap": "viridis",
+        "cmap": style.SHADES,
         "colorbar": True,
         "logz": bool(positive and high > 10 * low),
         "clim": (low, high + 1e-9 * (abs(high) or 1)),
     }
-    screen = {"hover_tooltips": [(name, f"@{{{name}}}")]}
+    screen = {"hover_tooltips": [(variable.title, f"@{{{name}}}")]}
     figure = style.styled(
         hv.HeatMap(columns, axes, name), screen, {"show_values": False}, **colours
     )
     ticks: dict[str, Any] = {"xticks": _ticks(grid.index), "yticks": _ticks(grid.columns)}
-    return style.framed(figure, constants, xrotation=60, clabel=name.replace("_", " "), **ticks)
-
-
-def regime_map(cells: pd.DataFrame) -> Any:
-    if lost := [dim for dim in DIMS if dim not in cells]:
-        raise RfcubeError(f"the regime map needs a cube that still has {lost[0]}")
-    keys = slice_keys(cells)
-    further = [key for key in keys if key not in DIMS]
-    if free := [key for key in further if cells[key].nunique() > 1]:
-        raise RfcubeError(f"the regime map has one marker a place: select one {free[0]}")
-    frames = [
-        fit_exponent(x, offset=False)["local_slope"].to_dataframe()
-        for x in slices_by_width(largest_points(each_cell_once(cells, keys)))
-    ]
-    if not frames or (slopes := pd.concat(frames).reset_index().dropna(subset="local_slope")).empty:
-        return style.notice("Exponents need two widths with regret above 0.")
-    slopes["beta"] = np.log(slopes["N"]) / np.log(slopes["d"])
-    slopes["predicted"] = np.maximum(slopes["alpha"] - 1, 0)
-    edges = np.linspace(
-        min(0.25, slopes["alpha"].min() - 0.15), max(1.75, slopes["alpha"].max() + 0.25), 101
-    )
-    axes = [
-        hv.Dimension("alpha", label=AXES["alpha"].title),
-        hv.Dimension("beta", label="β = log N / log d"),
-    ]
-    exponent = hv.Dimension("local_slope", label="exponent along N")
-    predicted = np.maximum((edges[1:] + edges[:-1]) / 2 - 1, 0)
-    colours = {"cmap": "cividis", "clim": (0, edges[-1] - 1)}
-    ground = hv.Image(
-        np.tile(predicted, (2, 1)), axes, exponent, bounds=(edges[0], 0, edges[-1], 1.03)
-    )
-    marks = hv.Points(slopes, axes, [exponent, "predicted", "dataset", "d", "n", "N"])
-    screen = {"size": 13, "line_color": "white", "tools": ["hover"]}
-    layers = [
-        style.styled(ground, {}, {}, colorbar=True, clabel=exponent.label, **colours),
-        style.styled(
-            hv.VLine(1),
-            {"line_width": 1, "line_dash": "dotted"},
-            {"linewidth": 0.8, "linestyle": ":"},
-            color="white",
-        ),
-        style.styled(
-            marks,
-            screen,
-            {"s": 70, "edgecolors": "white"},
-            color="local_slope",
-            **colours,
-        ),
-    ]
-    title = "Fitted exponents (markers) on predicted ones (background)"
-    return style.framed(
-        hv.Overlay(layers), title, False, xlim=(edges[0], edges[-1]), ylim=(0, 1.03)
-    )
+    turn = 90 * (sum(len(text) + 2 for _, text in ticks["xticks"]) > _ROW_OF_LABELS)
+    return style.framed(figure, constants, xrotation=turn, clabel=variable.title, **ticks)

@@ -1,12 +1,11 @@
 """Names, colours and options, for the screen (Bokeh) and for paper (Matplotlib)."""
 
+import textwrap
 from numbers import Real
 from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.bokeh
-import holoviews.plotting.mpl
-import hvplot.xarray  # noqa: F401 (adds `.hvplot`, and sets up a notebook to show figures)
 import numpy as np
 from bokeh.core.validation import silence, warnings
 from bokeh.models import (
@@ -14,12 +13,11 @@ from bokeh.models import (
     LogAxis,
     LogColorMapper,
     LogTicker,
-    LogTickFormatter,
-    PrintfTickFormatter,
 )
-from matplotlib import ticker
+from bokeh.palettes import Viridis256
 
 from rfcube.schema import Axis
+from rfcube.views.ticks import short_log_ticks, tick_texts, zero_on_log_scale
 
 silence(warnings.FIXED_SIZING_MODE)  # it overlooks that a figure's frame has a fixed size
 
@@ -31,6 +29,10 @@ MARKERS = [
 ]
 DASHES = [(), (6, 3), (1.5, 2.5), (7, 2, 1.5, 2), (12, 4), (3, 3), (9, 2, 1.5, 2, 1.5, 2)]
 INK = "#444444"
+SHADES = list(Viridis256)  # by its name, HoloViews would load Matplotlib to find it
+HOVER = {"tools": ["hover"]}
+ASPECT = 1.4
+_TITLE_LINE = 72  # characters
 
 
 def label_text(label: Any) -> str:
@@ -50,41 +52,56 @@ def legend_text(axis: Axis, label: Any) -> str:
     return text if isinstance(label, str) else f"{axis.symbol or axis.name} = {text}"
 
 
+def wrapped(text: str, characters: int) -> str:
+    """In lines of at most this length. "n = 100" and mathematics are each kept on one."""
+    parts = text.replace(" = ", "\0=\0").split("$")
+    parts[1::2] = (x.replace(" ", "\0") for x in parts[1::2])
+    lines = textwrap.TextWrapper(
+        characters, break_long_words=len(parts) < 3, break_on_hyphens=False
+    )
+    return "\n".join(map(lines.fill, "$".join(parts).split("\n"))).replace("\0", " ")
+
+
+def shades(shares: np.ndarray) -> list[str]:
+    """The colours at some places from 0 to 1 along a colour bar."""
+    return [SHADES[round(share * (len(SHADES) - 1))] for share in shares]
+
+
 def styled(element: Any, screen: dict[str, Any], paper: dict[str, Any], **both: Any) -> Any:
+    """Options cost time, so those for paper are set only once `views.backends` is imported."""
     element = element.opts(**both, **screen, framewise=True, backend="bokeh")
-    return element.opts(**both, **paper, backend="matplotlib")
+    if "matplotlib" in hv.Store.renderers:
+        element = element.opts(**both, **paper, backend="matplotlib")
+    return element
 
 
 def plot_options(figure: Any, backend: str = "bokeh") -> dict[str, Any]:
     return dict(figure.opts.get("plot", backend=backend).kwargs)
 
 
-def line(element: Any, index: int, colour: str = INK) -> Any:
+def line(
+    element: Any, index: int, colour: str = INK, screen: dict[str, Any] = HOVER, **both: Any
+) -> Any:
     dashes = DASHES[index % len(DASHES)]
-    screen = {"line_dash": [round(1.4 * x) for x in dashes], "line_width": 1.4, "tools": ["hover"]}
+    pattern = " ".join(str(round(1.4 * x)) for x in dashes) or "solid"
+    screen = {"line_dash": pattern, "line_width": 1.4, **screen}
     paper = {"linestyle": (0, dashes) if dashes else "-", "linewidth": 1.0}
-    return styled(element, screen, paper, color=colour)
+    return styled(element, screen, paper, color=colour, **both)
 
 
-def points(element: Any, index: int) -> Any:
+def points(element: Any, index: int, **screen: Any) -> Any:
     on_screen, on_paper = MARKERS[index]
-    screen = {"marker": on_screen, "size": 8, "tools": ["hover"]}
-    return styled(element, screen, {"marker": on_paper, "s": 26}, color=COLOURS[index])
+    screen |= {"marker": on_screen, "size": 8, **HOVER}
+    return styled(element, screen, {"marker": on_paper, "s": 22}, color=COLOURS[index])
 
 
 def strokes(element: Any) -> Any:
-    return styled(element, {"line_width": 1}, {"linewidth": 0.8}, color=INK)
+    return styled(element, {"line_width": 1}, {"linewidth": 0.8}, color=INK, apply_ranges=False)
 
 
-def arrows(element: Any, colour: str) -> Any:
+def arrows(element: Any, colour: str, **screen: Any) -> Any:
     """Open triangles, for values beyond the axis."""
-    screen = {
-        "marker": "triangle",
-        "size": 11,
-        "fill_alpha": 0,
-        "tools": ["hover"],
-        "color": colour,
-    }
+    screen |= {"marker": "triangle", "size": 11, "fill_alpha": 0, "color": colour, **HOVER}
     return styled(element, screen, {"marker": "^", "s": 45, "color": "none", "edgecolors": colour})
 
 
@@ -98,33 +115,16 @@ def limits(values: np.ndarray, log: bool) -> tuple[float, float]:
     return (np.exp(max(low, -700)), np.exp(min(high, 700))) if log else (low, high)
 
 
-def zero_on_log_scale(labels: np.ndarray) -> float:
-    """Where a log scale shows the label 0: below the others, by more than the gaps between them."""
-    logs = np.log10(np.unique(labels[labels > 0]))
-    return 10 ** (logs[0] - max(1.5 * np.ptp(logs) / max(len(logs) - 1, 1), 0.5))
-
-
 def ticks_with_zero(labels: np.ndarray) -> list[tuple[float, str]]:
     positive = np.unique(labels[labels > 0])
     shown = positive[:: len(positive) // 8 + 1].tolist()
     return [(zero_on_log_scale(labels), "0"), *((x, label_text(x)) for x in shown)]
 
 
-def _log_ticks(low: float, high: float) -> list[float]:
-    """Ticks for a log axis so short that powers of ten alone would be too few; else none."""
-    if not 0 < low < high < 300 * low:
-        return []
-    if high < 2 * low:
-        ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
-    else:
-        steps = (1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 4, 5, 6, 8)
-        ticks = ticker.LogLocator(subs=steps).tick_values(low, high)
-    return [tick for tick in ticks if low <= tick <= high]
-
-
 def _finish_on_screen(plot: Any, element: Any) -> None:
     figure, bar = plot.state, plot.handles.get("colorbar")
     figure.output_backend = "canvas"  # a browser allows a page only a few WebGL figures
+    figure.title.text = wrapped(figure.title.text, _TITLE_LINE)
     spans = [(figure.xaxis[0], figure.x_range), (figure.yaxis[0], figure.y_range)]
     if plot.xticks:  # the figure has its own
         spans = spans[1:]
@@ -134,53 +134,28 @@ def _finish_on_screen(plot: Any, element: Any) -> None:
     if bar and isinstance(bar.color_mapper, LogColorMapper):
         logs.append((bar, bar.color_mapper.low, bar.color_mapper.high))
     for axis, low, high in logs:
-        ticks = _log_ticks(low, high)
+        ticks = short_log_ticks(low, high)
         axis.ticker = FixedTicker(ticks=ticks) if ticks else LogTicker()
-        axis.formatter = PrintfTickFormatter(format="%.7g") if ticks else LogTickFormatter()
+        axis.major_label_overrides = dict(zip(ticks, tick_texts(ticks), strict=True))
     for legend in figure.legend:
         legend.update(location="top", border_line_color=None)
 
 
-def _finish_on_paper(plot: Any, element: Any) -> None:
-    axes = plot.handles["axis"]
-    for axis, ends in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
-        if axis is axes.xaxis and plot.xticks:  # the figure has its own
-            axis.set_minor_locator(ticker.NullLocator())
-        elif axis.get_scale() == "log" and (ticks := _log_ticks(*ends)):
-            text = ticker.EngFormatter(sep="") if ticks[-1] >= 1e5 else "{:,.7g}".format
-            axis.set_ticks(ticks, list(map(text, ticks)))
-            axis.set_minor_formatter(ticker.NullFormatter())
-    for collection in axes.collections:  # markers over lines
-        collection.set_zorder(3 if len(collection.get_offsets()) > 1 else 2.5)
-    axes.spines[["top", "right"]].set_visible(False)
-    if (legend := axes.get_legend()) and getattr(plot, "legend_position", None) == "right":
-        legend.set_frame_on(False)
-        legend.set_loc("upper left")
-        legend.set_bbox_to_anchor((1.25 if any(x.colorbar for x in axes.collections) else 1, 1))
-    axes.set_aspect("auto")  # HoloViews gets the shape wrong when only one axis is logarithmic
-    axes.set_box_aspect(1 / 1.4)
-
-
-PAPER = {
-    "fig_inches": 5.6,
-    "aspect": 1.4,
-    "hooks": [_finish_on_paper],
-    "fontsize": {"title": 10, "labels": 10, "legend": 8.5},
-}
-
-
 def framed(figure: Any, title: str, legend: bool = True, **both: Any) -> Any:
-    """Size, title and axes for a whole figure."""
-    screen: dict[str, Any] = {"frame_width": 520, "frame_height": 360, "active_tools": []}
-    screen["hooks"] = [_finish_on_screen]
-    both["title"] = title.replace("{", "{{").replace("}", "}}")
-    if isinstance(figure, hv.Overlay):
-        # Overlaying it again makes a new Overlay, which takes its options from the layers.
-        size = {key: screen[key] for key in ("frame_width", "frame_height")}
-        styled(figure.get(0), size, {}, **both)
-        both |= {"show_legend": legend, "legend_position": "right"}
-        screen |= {"fontsize": {"title": 11, "legend": 9}}
-    return styled(figure, screen, PAPER, **both)
+    """Size, title and axes for a whole figure.
+
+    On paper it has no title of its own but its first layer's, so `save` can tell the user's.
+    """
+    screen: dict[str, Any] = {"frame_width": 520, "frame_height": 360}
+    own = {"title": title.replace("{", "{{").replace("}", "}}"), "hooks": [_finish_on_screen]}
+    if not isinstance(figure, hv.Overlay):
+        return styled(figure, screen | own | {"active_tools": []}, {"aspect": ASPECT}, **both)
+    # Overlaying it again makes a new Overlay, which takes its options from the layers.
+    styled(figure.get(0), screen, {"aspect": ASPECT}, title=own["title"], **both)
+    screen |= own | both | {"active_tools": [], "fontsize": {"title": 11, "legend": 9}}
+    screen |= {"show_legend": legend, "legend_position": "right", "framewise": True}
+    # Options on a full Overlay would be copied for each of its layers.
+    return hv.Overlay([]).opts(**screen, backend="bokeh").clone(figure.data)
 
 
 def notice(text: str, title: str = "") -> Any:
