@@ -10,7 +10,7 @@ from studies import study
 
 import rfcube
 from rfcube.cli import main
-from rfcube.views.exponents import exponent_table
+from rfcube.views.report.exponents import exponent_table
 
 
 @pytest.fixture(scope="module")

@@ -19,9 +19,9 @@ from rfcube.query.cells import cells_of
 from rfcube.query.described import measures_of, variable_of
 from rfcube.query.opening import open_sound
 from rfcube.store.facts import facts_of
-from rfcube.views.exponents import exponent_table
-from rfcube.views.findings import findings
-from rfcube.views.gallery import gallery
+from rfcube.views.report.exponents import exponent_table
+from rfcube.views.report.findings import findings
+from rfcube.views.report.gallery import gallery
 
 _ROWS = 40
 
@@ -64,8 +64,8 @@ def write_report(store: str | os.PathLike[str], file: str | os.PathLike[str]) ->
     disagreeing = disagreeing.drop(columns=["verdict", "reason", "tolerance"], errors="ignore")
     by_dataset = tally(verdicts)
     pooled = len(by_dataset) > _ROWS and verdicts["dataset"].nunique() > 1
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("rfcube", "views"), autoescape=True)
-    page = templates.get_template("report.html").render(
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__name__, ""), autoescape=True)
+    page = templates.get_template("page.html").render(
         name=info["store"].replace("\\", "/").rsplit("/", 1)[-1],
         version=__version__,
         info=info,
