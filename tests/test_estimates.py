@@ -1,4 +1,4 @@
-"""Which estimate leads, in Python, the command and the report."""
+"""Which estimate leads, in Python and the command."""
 
 import json
 
@@ -10,7 +10,6 @@ from studies import study
 
 import rfcube
 from rfcube.cli import main
-from rfcube.views.report.exponents import exponent_table
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +46,6 @@ def test_a_further_dimension_makes_rows_and_each_gets_the_form_that_holds(cube):
     assert "at the data's own α and A" in fits.note[1]
     assert fits.seeds.tolist() == [6] * 4
     assert_allclose(rfcube.fit_law(both).A.squeeze()[:2], [0.1, 0.2], rtol=0.05)
-    shown = exponent_table(both, 3)
-    assert (len(shown), shown.variant.count(), shown.quantity[1]) == (4, 3, "none holds")
 
 
 def test_a_width_that_two_ratios_share_counts_once(cube):

@@ -161,6 +161,6 @@ def test_no_command_runs_the_code_that_a_cube_names(cube, tmp_path, monkeypatch)
     monkeypatch.syspath_prepend(tmp_path)
     assert list(map(main, commands)) == [0, 0, 0]
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "infinite: wobble in 1 of its 45 cells" in page
-    assert "hunch agrees in 7 of the 13 cells" in page
+    assert "infinite: 1 of 45 for wobble of the fit" in page
+    assert "agrees at 7, disagrees at 5 and is undecided at 1" in page
     assert "Wobble of the fit, against shrinkage λ" in page

@@ -37,15 +37,16 @@ def with_best(fits: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     return pd.concat([fits[list(keys)], best, fits.drop(columns=list(keys))], axis=1)
 
 
-def _shown(slices: pd.DataFrame, names: pd.Series | str, rows: pd.DataFrame) -> pd.DataFrame:
-    def text(value: float) -> str:
-        return f"{value:z.3f}" if value == value else "–"
+def estimate_text(value: float, low: float = np.nan, high: float = np.nan) -> str:
+    """An exponent, with its interval if it has one."""
+    ends = f" [{low:z.3f}, {high:z.3f}]" * bool(low == low)
+    return f"{value:z.3f}{ends}" if value == value else "–"
 
-    estimates = [
-        text(value) + f" [{text(low)}, {text(high)}]" * (low == low)
-        for value, low, high in rows[_FIGURES[:3]].to_numpy(float).tolist()
-    ]
-    return slices.assign(quantity=names, estimate=estimates, expected=rows["expected"].map(text))
+
+def _shown(slices: pd.DataFrame, names: pd.Series | str, rows: pd.DataFrame) -> pd.DataFrame:
+    estimates = [estimate_text(*row) for row in rows[_FIGURES[:3]].to_numpy(float).tolist()]
+    expected = rows["expected"].map(estimate_text)
+    return slices.assign(quantity=names, estimate=estimates, expected=expected)
 
 
 def _slices(fits: pd.DataFrame) -> pd.DataFrame:

@@ -1,87 +1,95 @@
-"""One HTML file that opens with no network."""
+"""One HTML file for a reader who has never used rfcube. It has no script, and needs no network."""
 
-import math
 import os
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import holoviews as hv
 import jinja2
-import pandas as pd
-from bokeh.embed import components
-from bokeh.resources import Resources
+import xarray as xr
 
 from rfcube import __version__
 from rfcube.atomic import output_path, replacing
-from rfcube.inference.regimes import check_regimes
-from rfcube.inference.verdicts import tally
-from rfcube.query.cells import cells_of
-from rfcube.query.described import measures_of, variable_of
+from rfcube.errors import RfcubeError
+from rfcube.query.described import record_of
 from rfcube.query.opening import open_sound
+from rfcube.schema import ASSUMPTIONS, DIMS
+from rfcube.sharing.study_file import study_of
 from rfcube.store.facts import facts_of
-from rfcube.views.report.exponents import exponent_table
-from rfcube.views.report.findings import findings
+from rfcube.views.report import exponents, findings, progress, tables, words
 from rfcube.views.report.gallery import gallery
+from rfcube.views.report.results import TOLERANCE, Results, results_of
 
-_ROWS = 40
-
-
-def _tabulated(frame: pd.DataFrame, rows: int | None = _ROWS) -> dict[str, Any]:
-    def text(value: Any) -> str:
-        if isinstance(value, str) or pd.isna(value):
-            return value if isinstance(value, str) else "–"
-        if value in (math.inf, -math.inf):
-            return "−∞" if value < 0 else "∞"
-        return f"{value:.4g}" if isinstance(value, float) else f"{value:,}"
-
-    shown = frame[:rows].astype(object)
-    body = [[(text(x), not isinstance(x, str)) for x in row] for row in shown.to_numpy()]
-    head = [(name, not pd.api.types.is_string_dtype(frame[name])) for name in frame]
-    return {"head": head, "body": body, "more": len(frame) - len(shown)}
+_FIGURES = 120  # in all, shared among the datasets
+_ROWS, _LEAST_ROWS = 400, 5  # of each kind of list, likewise
 
 
-def _reasons(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """Why rows are out of range, from the commonest cause."""
-    groups = verdicts[verdicts["verdict"] == "out of range"].groupby("reason")["prediction"]
-    reasons = groups.agg(rows="size", predictions=lambda names: ", ".join(names.unique()))
-    return reasons.sort_values("rows", ascending=False).reset_index()
+def _section(cube: xr.Dataset, label: str, results: Results, figures: int, rows: int) -> Any:
+    curves, titles = exponents.curves_of(results), results.names.variables
+    laws = {name: list(findings.closest_law(results, name)) for name in results.means}
+    power_laws, caveats = list(exponents.power_laws(curves)), list(findings.single_seeds(results))
+    others = [titles[name].title for name in results.means if name != "regret"]
+    answer = [
+        [*exponents.trend(curves), *laws.get("regret", [])[:2], *caveats],
+        power_laws,
+        [f"Also measured: {'; '.join(others)}."] * bool(others),
+        list(findings.disagreements(results)),
+    ]
+    drawn, notes = gallery(cube, label, results, figures)
+    return {
+        "label": label,
+        "answer": [" ".join(sentences) for sentences in answer if sentences],
+        "description": [*findings.description(record_of(cube, label), results), *caveats],
+        "extents": list(findings.extents(results)),
+        "closest": {words.capital(titles[name].title): text for name, text in laws.items()},
+        "laws": tables.law_table(results),
+        "power_laws": power_laws,
+        "exponents": exponents.exponent_table(results, curves),
+        "figures": drawn,
+        "notes": notes,
+        "predictions": tables.prediction_table(results),
+        "reasons": tables.reason_table(results, rows),
+        "disagreements": tables.disagreement_table(results, rows),
+    }
+
+
+def _sections(cube: xr.Dataset, results: Results) -> Iterator[Any]:
+    labels = cube["dataset"].values.tolist()
+    for index, (label, own) in enumerate(zip(labels, results.by_dataset(labels), strict=True)):
+        figures = len(range(index, _FIGURES, len(labels)))
+        yield _section(cube, label, own, figures, max(_LEAST_ROWS, _ROWS // len(labels)))
+
+
+def _study(store: str | os.PathLike[str], folder: Path) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # its own comments say the same
+            return study_of(store, folder)
+    except RfcubeError as error:
+        return f"# {error}"
 
 
 def write_report(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> Path:
     path, cube = output_path(file, ".html", ".htm"), open_sound(store)
-    info, verdicts = facts_of(store), check_regimes(cube)
-    beside = {"regret": ["merged_share"] * ("merged_share" in cube)}
-    measured = {name: cells_of(cube, [name, *beside.get(name, [])]) for name in measures_of(cube)}
-    sections = gallery(cube, measured)
-    drawn = {
-        f"{name} {index}": hv.render(figure, backend="bokeh")
-        for name, figures in sections.items()
-        for index, (_, figure) in enumerate(figures)
-        if figure is not None
-    }
-    script, places = components(drawn) if drawn else ("", {})
-    disagreeing = verdicts[verdicts["verdict"] == "disagrees"].dropna(axis=1, how="all")
-    disagreeing = disagreeing.drop(columns=["verdict", "reason", "tolerance"], errors="ignore")
-    by_dataset = tally(verdicts)
-    pooled = len(by_dataset) > _ROWS and verdicts["dataset"].nunique() > 1
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__name__, ""), autoescape=True)
+    facts, results = facts_of(store), results_of(cube)
+    counts = list(progress.counts_of(cube, results, facts))
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, ""), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters |= {"counted": words.counted, "label": words.label}
     page = templates.get_template("page.html").render(
-        name=info["store"].replace("\\", "/").rsplit("/", 1)[-1],
+        name=facts["store"].replace("\\", "/").rsplit("/", 1)[-1],
         version=__version__,
-        info=info,
-        findings=findings(cube, measured, verdicts, info),
-        tally=_tabulated(tally(verdicts, ["prediction"]) if pooled else by_dataset, None),
-        by_dataset=pooled and _tabulated(by_dataset, None),
-        out_of_range=_tabulated(_reasons(verdicts)),
-        disagreeing=_tabulated(disagreeing),
-        exponents=_tabulated(exponent_table(cube, _ROWS)),
-        failures=_tabulated(pd.DataFrame(info["failures"])),
-        sections=sections,
-        titles={name: variable_of(cube, name).title for name in sections},
-        places=places,
-        # Not `render_js`, which also links to scripts that Panel has registered.
-        library=Resources("inline", components=["bokeh"]).js_raw,
-        script=script,
+        tolerance=words.percent(TOLERANCE),
+        facts=facts,
+        own_axes=[axis for name, axis in results.names.axes.items() if name not in DIMS],
+        names=results.names,
+        assumptions=ASSUMPTIONS,
+        sections=list(_sections(cube, results)),
+        unfinished=list(progress.unfinished(counts)),
+        progress=progress.count_table(counts),
+        failures=progress.failure_table(results, facts["failures"], _ROWS // 10),
+        study=_study(store, path.parent),
     )
     with replacing(path) as output:
         output.write(page.encode())

@@ -1,23 +1,117 @@
-"""The report's table of exponents."""
+"""How a dataset's regret falls with width, for one curve at each α."""
 
-import pandas as pd
-import xarray as xr
+from collections.abc import Iterator
+from typing import Any
 
-from rfcube.inference.estimates import leading_estimates
-from rfcube.inference.law_fit import NEEDED, exponents_of
-from rfcube.inference.slices import largest_points
-from rfcube.query.cells import slice_keys, table
+import numpy as np
+
+from rfcube.inference.estimates import ENDS, FITS, estimate_text
+from rfcube.inference.residuals import HOLDS
+from rfcube.schema import Point
+from rfcube.views.report.results import Results
+from rfcube.views.report.tables import Table
+from rfcube.views.report.words import (
+    BLANK,
+    counted,
+    joined,
+    label,
+    number,
+    setting,
+    span,
+)
+
+_MOST_LISTED = 6
+_TOO_FEW = "To test a power law takes three widths with regret above 0."
+_POINT = list(Point._fields)
 
 
-def exponent_table(cube: xr.Dataset, rows: int) -> pd.DataFrame:
-    """The estimate that holds at the largest d and n of each slice. Rows past `rows` are blank."""
-    cells = table(cube[NEEDED])
-    keys = [key for key in slice_keys(cells) if key != "N"]
-    cells = largest_points(cells, keys)
-    slices = cells.groupby(keys, dropna=False).ngroup()
-    fits = exponents_of(cube, cells[slices < rows])
-    if fits.empty:
-        return fits
-    shown = leading_estimates(fits).convert_dtypes()  # whole numbers stay whole beside blanks
-    shown["note"] = shown["note"].str.replace(". ", ".\n")
-    return shown.reindex(range(slices.max() + 1))  # the page counts the rows that it leaves out
+def curves_of(results: Results) -> list[dict[str, Any]]:
+    """Each fit, with the `widths` and `regrets` that it was fitted to."""
+    if results.fits.empty:
+        return []
+    means = results.means["regret"].merge(results.fits[_POINT]).groupby(_POINT)
+    curves = means.agg(widths=("N", list), regrets=("regret", list))
+    return results.fits.join(curves, on=_POINT).to_dict("records")
+
+
+def _at(curve: dict[str, Any]) -> str:
+    return f"α\xa0=\xa0{label(curve['alpha'])}"
+
+
+def _estimate(curve: dict[str, Any], name: str) -> str:
+    return estimate_text(*(curve[name + end] for end in ENDS))
+
+
+def _listed(curves: list[dict[str, Any]], name: str) -> str:
+    items = [f"{_estimate(curve, name)} at {_at(curve)}" for curve in curves]
+    more = len(items) - _MOST_LISTED
+    return joined(items[:_MOST_LISTED] + [f"{more:,} more in the table of exponents"] * (more > 0))
+
+
+def trend(curves: list[dict[str, Any]]) -> Iterator[str]:
+    """How far regret falls: for several α, the least and the most."""
+
+    def fall(curve: dict[str, Any]) -> float:
+        return 1 - curve["regrets"][-1] / (curve["regrets"][0] or 1)
+
+    def words(curve: dict[str, Any]) -> str:
+        first, last = (
+            f"{number(curve['regrets'][x])} at width {label(curve['widths'][x])}" for x in (0, -1)
+        )
+        return f"falls from {first} to {last}" if first != last else f"is {first}"
+
+    if len(curves) == 1:
+        yield f"At d = {label(curves[0]['d'])}, regret {words(curves[0])}."
+    elif curves:
+        least, *_, most = sorted(curves, key=fall)
+        yield f"At {_at(least)} regret {words(least)}, and at {_at(most)} it {words(most)}."
+
+
+def power_laws(curves: list[dict[str, Any]]) -> Iterator[str]:
+    """Every form that holds, with its estimate."""
+    plain = [curve for curve in curves if curve["slope_form"] == HOLDS]
+    offset, law = ([x for x in curves if x["best"] == name] for name in ("offset", "law"))
+    if plain:
+        yield f"A power law in N fits, with the exponent {_listed(plain, 'slope')}."
+    if offset:
+        listed = _listed(offset, "offset")
+        yield f"A power law above a floor fits, with the exponent {listed}."
+    if curves and not plain and not offset:
+        tried = any(np.count_nonzero(curve["regrets"]) > 2 for curve in curves)
+        yield "No power law in N is shown to hold." if tried else _TOO_FEW
+    if len(law) == 1:
+        found, own = _estimate(law[0], "estimate"), _at(law[0])
+        yield f"Fitting α through the law gives α\xa0=\xa0{found} for data with {own}."
+    elif law:
+        worst = number(max(abs(curve["estimate"] - curve["alpha"]) for curve in law), 2)
+        yield (
+            f"Fitting α through the law gives the data's own to within {worst}, at {len(law):,} of "
+            f"its {len(curves):,} values."
+        )
+
+
+def exponent_table(results: Results, curves: list[dict[str, Any]]) -> Table:
+    head = (
+        "Curve",
+        "Regret",
+        "Form that holds",
+        "Estimate",
+        "Expected",
+        "Plain slope",
+        "Forms passed over",
+    )
+    rows = [
+        (
+            f"{setting(results.names.axes, x)}, N\xa0=\xa0{span(x['widths'])}, "
+            + counted(x["seeds"], "seed"),
+            " to ".join(dict.fromkeys(number(x["regrets"][end]) for end in (0, -1))),
+            FITS.get(x["best"], "none"),
+            _estimate(x, "estimate"),
+            estimate_text(x["expected"]),
+            f"{x['slope_form']}: {_estimate(x, 'slope')}" if x["slope_form"] else BLANK,
+            x["note"] or BLANK,
+        )
+        for x in curves
+    ]
+    every = len(results.means["regret"].drop_duplicates(_POINT)) if curves else 0
+    return Table(head, rows, every, "curve", "rfcube exponents")

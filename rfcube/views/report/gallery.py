@@ -1,109 +1,221 @@
-"""The report's figures: for each measure, the slices that have most to show."""
+"""A dataset's figures: for each measure and axis, the slice that has most to show."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rfcube.data.synthetic import zipf_probabilities
 from rfcube.errors import RfcubeError
-from rfcube.query.cells import slice_keys
-from rfcube.query.described import axes_of, is_corpus, laws_of, variable_of
-from rfcube.schema import DIMS
-from rfcube.views import style
-from rfcube.views.figures import Plots, measure_figure
+from rfcube.query.described import is_corpus
+from rfcube.query.provenance import stored_corpus
+from rfcube.schema import DIMS, Axis
+from rfcube.views.report.chart import MOST_CURVES, Chart
+from rfcube.views.report.results import TERMS, TOLERANCE, Results
+from rfcube.views.report.words import (
+    Axes,
+    capital,
+    counted,
+    interval,
+    joined,
+    number,
+    percent,
+    setting,
+    span,
+)
 
-_CURVES, _DATASETS = 6, 6
-_FURTHER_FIGURES = 24  # of all the measures but regret; each has those of one dataset at least
-Captioned = tuple[str, Any]  # with None for the figure, a note
+_MOST_POINTS = 32  # of a curve
 
 
-def _few(labels: pd.Series) -> list[Any]:
-    """Some labels, spread from the first to the last."""
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    chart: Chart
+    caption: str
+
+
+Drawing = Callable[[], Figure | str | None]  # or why it cannot be drawn, or nothing to draw
+
+
+def _free_axes(rows: pd.DataFrame, axes: Axes) -> list[str]:
+    """The axes that vary, less those that follow an earlier one, as n may follow d."""
+    free: list[str] = []
+    for name in axes:
+        if name in rows and rows[name].nunique() > 1:
+            pairs = (rows[[other, name]].drop_duplicates()[other] for other in free)
+            free += [name] * (not any(labels.is_unique for labels in pairs))
+    return free
+
+
+def _spread(labels: pd.Series, most: int) -> pd.Series:
+    """Which rows have one of a few labels, spread from the first to the last."""
     distinct = np.unique(labels)
-    return distinct[
-        np.unique(np.linspace(0, len(distinct) - 1, _CURVES).round().astype(int))
-    ].tolist()
+    return labels.isin(distinct[np.linspace(0, len(distinct) - 1, most).round().astype(int)])
 
 
-def _richest(cells: pd.DataFrame, along: list[str], free: Sequence[str] = ()) -> dict[str, Any]:
-    """Labels for the other axes that leave most cells along these, the largest if they tie."""
-    fixed = [dim for dim in slice_keys(cells) if dim not in (*along, *free)]
-    groups = cells.drop_duplicates([*fixed, *along, *free]).groupby(fixed)
-    best = groups.size()[::-1].idxmax()
-    chosen = groups.get_group(best)
-    labels = {dim: chosen[dim].tolist()[0] for dim in fixed}
-    varied = all(chosen[dim].nunique() > 1 for dim in along) or along == ["N"]
-    return {**labels, **{dim: _few(chosen[dim]) for dim in free}} if varied else {}
+def _richest(rows: pd.DataFrame, x: str, by: str, free: list[str]) -> pd.DataFrame:
+    """The slice with the most points after each curve's first; the largest labels if some tie."""
+    if fixed := [name for name in free if name not in (x, by)]:
+        slices = rows.groupby(fixed).ngroup().to_numpy()
+        points = np.bincount(slices, rows.duplicated([*fixed, by]))
+        rows = rows[slices == len(points) - 1 - points[::-1].argmax()]
+    rows = rows[_spread(rows[by], MOST_CURVES)].sort_values([by, x])
+    return pd.concat(curve[_spread(curve[x], _MOST_POINTS)] for _, curve in rows.groupby(by))
 
 
-def _of_regret(cube: xr.Dataset, cells: pd.DataFrame, dataset: str) -> Iterator[Captioned]:
-    plot, one, corpus = Plots(cube), _richest(cells, ["N"]), is_corpus(cube, dataset)
-    yield (
-        "Regret against width, with 95% intervals over seeds.",
-        plot.regret("N", **_richest(cells, ["N"], ["d" if corpus else "alpha"])),
+def _where(rows: pd.DataFrame, axes: Axes, drawn: list[str], of: str) -> str:
+    """A caption's account of the labels that a figure does not draw, and of what it leaves out."""
+    others = {name: axis for name, axis in axes.items() if name in rows and name not in drawn}
+    others = {name: axis for name, axis in others.items() if rows[name].notna().any()}
+    varied = [others.pop(name).symbol for name in list(others) if rows[name].nunique() > 1]
+    sentences = [f"At {setting(others, rows.iloc[0])}."] if others else []
+    sentences += [f"The points differ in {joined(varied)} too."] if varied else []
+    return " ".join([*sentences, f"It shows {len(rows):,} of {of}."])
+
+
+def _points(rows: pd.DataFrame, axes: Axes, by: str, **columns: object) -> pd.DataFrame:
+    """A chart's columns. Those not given are taken from `rows`."""
+    records = rows[[name for name in axes if name in rows]].to_dict("records")
+    names = [setting({by: axes[by]}, row) for row in records] if by in axes else "measured"
+    points = pd.DataFrame({"curve": names, "low": np.nan, "high": np.nan} | columns, rows.index)
+    values = points[["y", "low", "high"]].to_numpy()
+    tips = (
+        f"{setting(axes, at)}: {interval(x[0], x[1], x[2], 5)}"
+        for at, x in zip(records, values, strict=True)
     )
-    laws = list(laws_of(cube, "regret"))
-    for start in range(0, len(laws), size := len(style.COLOURS)):
-        figure = plot.ratio("N", laws[start : start + size], **one)
-        yield "Measured over predicted regret, for each law.", figure
-    for x, words in (("n", "the number of pairs"), ("d", "the vocabulary size")):
-        if labels := _richest(cells, [x], ["N"]):
-            yield f"Regret against {words}.", plot.regret(x, **labels)
-    if laws_of(cube, "bias") and laws_of(cube, "variance"):
-        by_pairs = _richest(cells, ["n"])
-        yield "Bias and variance.", plot.split("n" if by_pairs else "N", **(by_pairs or one))
-    for y in ("n", "d", "alpha"):
-        if labels := _richest(cells, ["N", y]):
-            yield "Mean regret. Empty and zero cells are blank.", plot.heatmap("N", y, **labels)
-            break
-    if corpus:
-        try:
-            yield "Rank against frequency, with the fitted Zipf law.", plot.zipf(dataset)
-        except RfcubeError:
-            note = "The rank-frequency curve is left out: the corpus's files could not be read."
-            yield note, None
+    return points.assign(tip=list(tips))
 
 
-def _slices(cube: xr.Dataset, cells: pd.DataFrame) -> list[tuple[str, dict[str, Any]]]:
-    """A measure against width, and against the first of its own axes that has several labels."""
-    own = [dim for dim in slice_keys(cells) if dim not in DIMS and cells[dim].nunique() > 1][:1]
-    slices = [("N", _richest(cells, ["N"], own))]
-    if own and axes_of(cube)[own[0]].type is not str and (at := _richest(cells, own, ["N"])):
-        slices.append((own[0], at))
-    return slices
+def _markers(rows: pd.DataFrame) -> str:
+    seeds, diverged = rows["seeds"], (rows["infinite"] > 0).sum()
+    if seeds.max() == 1:
+        text = "Markers are measurements from one seed, so they have no intervals."
+    else:
+        text = f"Markers are measured means over {span(seeds)} seeds, with 95% intervals"
+        text += " where there are several." if seeds.min() == 1 else "."
+    return text + f" At {counted(diverged, 'setting')} a fit diverged, to ∞." * bool(diverged)
 
 
-def _left_out(count: int) -> list[Captioned]:
-    words = "1 more dataset is" if count == 1 else f"{count} more datasets are"
-    return [(f"{words} not drawn; the explorer shows them all.", None)] * (count > 0)
+def _curves(
+    results: Results, name: str, x: str, free: list[str], lines: Mapping[str, str], title: str = ""
+) -> Figure | None:
+    """A measure against an axis, with a curve for each width, or else for each of another label."""
+    means, axes, variable = results.means[name], results.names.axes, results.names.variables[name]
+    others = sorted(set(free) - {x}, key=lambda axis: (axis != "N", axis in DIMS, free.index(axis)))
+    rows = _richest(means, x, by := (*others, "dataset")[0], free)
+    if x != _first_axis(free) and rows[by].is_unique:
+        return None
+    drawn = {f"line {index}": column for index, column in enumerate(lines)}
+    columns = {"x": x, "y": name, "low": "low", "high": "high", **drawn}
+    points = _points(rows, axes, by, **{key: rows[column] for key, column in columns.items()})
+    y = Axis(name, variable.title, scale=variable.scale)
+    chart = Chart(points, axes[x], y, {key: lines[column] for key, column in drawn.items()})
+    where = _where(rows, axes, [x, by], counted(len(means), "setting"))
+    title = title or f"{capital(variable.title)}, against {axes[x].title}"
+    return Figure(title, chart, f"{_markers(rows)} {where}")
 
 
-def gallery(cube: xr.Dataset, measured: dict[str, pd.DataFrame]) -> dict[str, list[Captioned]]:
-    """Figures under each measure's name. `measured` has each one's cells."""
-    plot, axes, sections = Plots(cube), axes_of(cube), {}
-    filled = {name: cells for name, cells in measured.items() if len(cells)}
-    for name, cells in filled.items():
-        datasets, drawn = cells.groupby("dataset"), 0
-        figures: list[Captioned] = []
-        for dataset, own in datasets:
-            if name == "regret":
-                figures += _of_regret(cube, own, dataset)
-            else:
-                slices = _slices(cube, own)
-                if figures and (len(figures) + len(slices)) * (len(filled) - 1) > _FURTHER_FIGURES:
-                    break
-                title = variable_of(cube, name).title
-                for x, labels in slices:
-                    caption = f"{title[:1].upper()}{title[1:]}, against {axes[x].title}."
-                    figures.append((caption, measure_figure(cube, name, x, labels)))
-            if (drawn := drawn + 1) == _DATASETS:
-                break
-        if name == "regret" and cells["N"].nunique() > 1:
-            caption = (
-                "A marker that fades into the background has the exponent that the limit predicts."
-            )
-            figures.append((caption, plot.regime_map()))
-        sections[name] = figures + _left_out(datasets.ngroups - drawn)
-    return sections
+def _gaps(results: Results, name: str, x: str, free: list[str]) -> Figure:
+    """Each law's gap, at the settings that are in its range."""
+    names, laws = results.names, _laws_in_range(results, name)
+    tested = pd.concat(results.tested[law].assign(prediction=at) for at, law in enumerate(laws))
+    rows = _richest(tested := tested[tested["verdict"] != "out of range"], x, "prediction", free)
+    ends = {end: 100 * (rows[end] / rows["predicted"] - 1) for end in ("low", "high")}
+    curves = [names.titles[laws[at]] for at in rows["prediction"]]
+    points = _points(rows, names.axes, "", x=rows[x], y=100 * rows["gap"], curve=curves, **ends)
+    y = Axis("gap", "gap: measured above predicted, in %", scale="linear")
+    bars = ", and bars their 95% intervals" * bool(rows["low"].notna().any())
+    caption = (
+        f"Markers are measured gaps{bars}. The band is the tolerance. "
+        f"{_where(rows, names.axes, [x], counted(len(tested), 'comparison') + ' in range')}"
+    )
+    title = f"{capital(names.variables[name].title)}: the gap to each law"
+    return Figure(title, Chart(points, names.axes[x], y, {}, 100 * TOLERANCE), caption)
+
+
+def _regime_map(results: Results) -> Figure:
+    slopes, axes = results.slopes, results.names.axes
+    rows = _richest(slopes, "N", "alpha", [])
+    beta, limit = np.log(rows["N"]) / np.log(rows["d"]), (rows["alpha"] - 1).clip(lower=0)
+    points = _points(rows, axes, "alpha", x=beta, y=rows["local_slope"], limit=limit)
+    x = Axis("beta", "β = log N / log d, which is 1 where N = d", scale="linear")
+    y = Axis("slope", "exponent along N", scale="linear")
+    caption = (
+        "Markers are measured slopes of log regret against log N, between neighbouring widths. "
+        "They are level where a power law holds. For an endless vocabulary theory gives α − 1 "
+        "above α = 1, and 0 below. "
+        + _where(rows, axes, ["N", "alpha"], counted(len(slopes), "slope"))
+    )
+    chart = Chart(points, x, y, {"limit": "limit as d grows"})
+    return Figure("Regime map: the exponent at each width", chart, caption)
+
+
+def _ranks(cube: xr.Dataset, dataset: str) -> Figure | str:
+    try:
+        corpus = stored_corpus(cube, dataset)
+    except RfcubeError as error:
+        return f"The figure of rank against frequency is left out: {error}"
+    seen = np.count_nonzero(corpus.frequencies)
+    ranks = np.unique(np.geomspace(1, seen, _MOST_POINTS).round().astype(int))
+    shares = corpus.frequencies[ranks - 1] / corpus.tokens
+    zipf, axis = zipf_probabilities(corpus.types, corpus.alpha)[ranks - 1], Axis("rank", "rank")
+    points = _points(
+        pd.DataFrame({"rank": ranks}), {"rank": axis}, "", x=ranks, y=shares, zipf=zipf
+    )
+    lines = {"zipf": f"Zipf's law with α = {number(corpus.alpha, 4)}"}
+    caption = (
+        f"Markers are counts at {len(ranks)} of the {seen:,} ranks. The commonest word is "
+        f"{percent(shares[0])} of the text."
+    )
+    chart = Chart(points, axis, Axis("share", "share of the text"), lines)
+    return Figure("Rank against frequency", chart, caption)
+
+
+def _first_axis(free: list[str]) -> str:
+    return "N" if "N" in free or not free else free[-1]
+
+
+def _laws_in_range(results: Results, name: str) -> list[str]:
+    scores = results.scores
+    return [law for law in results.names.laws_of(name) if law in scores and len(scores[law].gaps)]
+
+
+def _of_measure(results: Results, name: str) -> Iterator[Drawing]:
+    """From the most telling. Only regret is drawn against every size."""
+    names, means = results.names, results.means[name]
+    law, beside = results.closest_law(name), names.variables[name].beside
+    lines = {law: names.titles[law]} if law else {}
+    if beside in means and beside != name:
+        lines[beside] = names.variables[beside].legend or names.variables[beside].title
+    first = _first_axis(free := _free_axes(means, names.axes))
+    yield partial(_curves, results, name, first, free, lines)
+    if _laws_in_range(results, name):
+        yield partial(_gaps, results, name, first, free)
+    for x in free:
+        if x != first and (name == "regret" or x not in DIMS):
+            yield partial(_curves, results, name, x, free, lines)
+    if name == "regret":
+        terms = {law: names.titles[law] for law in names.laws_of(*TERMS)}
+        x, title = "n" if "n" in free else first, "Regret, and its predicted bias and variance"
+        yield partial(_curves, results, name, x, free, terms, title)
+        if len(results.slopes):
+            yield partial(_regime_map, results)
+
+
+def gallery(
+    cube: xr.Dataset, dataset: str, results: Results, most: int
+) -> tuple[list[Figure], list[str]]:
+    """Up to `most` figures, and notes of the rest. No measure has a second before each has one."""
+    groups = [list(_of_measure(results, name)) for name in results.means]
+    if groups and is_corpus(cube, dataset):
+        groups[0].append(partial(_ranks, cube, dataset))
+    places = sorted((rank, at) for at, group in enumerate(groups) for rank in range(len(group)))
+    drawn = [groups[at][rank]() for at, rank in sorted(place[::-1] for place in places[:most])]
+    notes = [x for x in drawn if isinstance(x, str)]
+    if len(places) > most:
+        left_out = counted(len(places) - most, "more figure")
+        notes.append(f"To keep this report short, it leaves out {left_out} of this dataset.")
+    return [x for x in drawn if isinstance(x, Figure)], notes
