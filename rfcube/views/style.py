@@ -135,10 +135,17 @@ def _finish_on_screen(plot: Any, element: Any) -> None:
         logs.append((bar, bar.color_mapper.low, bar.color_mapper.high))
     for axis, low, high in logs:
         ticks = short_log_ticks(low, high)
-        axis.ticker = FixedTicker(ticks=ticks) if ticks else LogTicker()
+        if not isinstance(axis.ticker, kind := FixedTicker if ticks else LogTicker):
+            axis.ticker = kind()  # only then, since a new model makes a live page survey them all
+        axis.ticker.update(**{"ticks": ticks} if ticks else {})
         axis.major_label_overrides = dict(zip(ticks, tick_texts(ticks), strict=True))
     for legend in figure.legend:
         legend.update(location="top", border_line_color=None)
+
+
+def overlaid(figure: Any, **screen: Any) -> Any:
+    """An Overlay's layers under new options, which `.opts` would copy for each of them."""
+    return hv.Overlay([]).opts(**screen, backend="bokeh").clone(figure.data)
 
 
 def framed(figure: Any, title: str, legend: bool = True, **both: Any) -> Any:
@@ -154,8 +161,7 @@ def framed(figure: Any, title: str, legend: bool = True, **both: Any) -> Any:
     styled(figure.get(0), screen, {"aspect": ASPECT}, title=own["title"], **both)
     screen |= own | both | {"active_tools": [], "fontsize": {"title": 11, "legend": 9}}
     screen |= {"show_legend": legend, "legend_position": "right", "framewise": True}
-    # Options on a full Overlay would be copied for each of its layers.
-    return hv.Overlay([]).opts(**screen, backend="bokeh").clone(figure.data)
+    return overlaid(figure, **screen)
 
 
 def notice(text: str, title: str = "") -> Any:
