@@ -20,6 +20,7 @@ SLOW = {
     "test_benchmarks",
     "test_report",
     "test_explorer",
+    "test_explorer_pages",
     "test_clusters",
     "test_docs",
 }
@@ -90,6 +91,32 @@ def text_file(tmp_path):
     path = tmp_path / "text.txt"
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    s3fs = pytest.importorskip("s3fs")
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    settings = {
+        "AWS_ENDPOINT_URL": "http://{}:{}".format(*server.get_host_and_port()),
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+    }
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    (files := s3fs.S3FileSystem(use_listings_cache=False)).mkdir("cubes")
+    yield files
+    files.rm("cubes", recursive=True)  # moto's servers share their buckets
+    server.stop()
 
 
 @pytest.fixture(scope="module")
