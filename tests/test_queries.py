@@ -61,7 +61,7 @@ METHODS = {
     "with_law": lambda c: c.rf.with_law("mine", lambda A, N: A / N).rf.summary(),
     "counts": lambda c: c.rf.counts(**ONE, seed=1).toarray(),
     "plot": lambda c: pd.concat(c.rf.plot(d=60).traverse(lambda x: x.dframe(), [hv.Scatter])),
-    "explore": lambda c: Explorer(Source(c, follow=False)).cells,
+    "explore": lambda c: Explorer(Source(c, follow=False)).table,
 }
 
 

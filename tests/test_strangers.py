@@ -127,17 +127,20 @@ def test_a_user_s_law_says_what_it_predicts(cube):
         cube.rf.with_law("mine", lambda N: N, assumes="below_s_")
 
 
-def test_the_explorer_offers_its_axes_and_only_their_filled_labels(cube):
+def test_the_explorer_offers_its_axes_and_only_their_filled_labels(cube, tmp_path, monkeypatch):
     explorer = Explorer(Source(cube, follow=True))
     explorer.layout().get_root()
-    explorer.variable.value = "wobble"
-    explorer.by.value = "nothing"
-    assert explorer.laws.value == ["hunch"]
-    explorer.labels["shrink"].value = 0.3
-    assert explorer.labels["depth"].values == [1]
-    explorer.x.value, explorer.by.value = "shrink", "N"
-    again = eval(explorer.code.object.splitlines()[-1])
-    for figure in (explorer.canvas.figure, again):
+    widgets = explorer.widgets
+    widgets["show"].value, widgets["by"].value = "wobble", "nothing"
+    assert widgets["law"].value == ["hunch"]
+    widgets["at.shrink"].value = "0.3"
+    assert widgets["at.depth"].values == ["1"]
+    widgets["x"].value, widgets["by"].value = "shrink", "N"
+    assert "wobble of the fit" in explorer.meanings.object
+    assert "shrinkage λ" in explorer.meanings.object
+    monkeypatch.chdir(tmp_path)
+    exec(explorer.code.object, again := {})
+    for figure in (explorer.canvas.figure, again["figure"]):
         assert layers(figure, hv.Scatter)["N = 4"]["shrink"].tolist() == [0, 1e-5, 0.3]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import rfcube
 from rfcube.commands.arguments import add_for_store
 from rfcube.commands.printing import ROWS_SHOWN, print_json, print_table, records
+from rfcube.errors import whole_number
 
 
 def check(args: argparse.Namespace) -> None:
@@ -34,10 +35,11 @@ def report(args: argparse.Namespace) -> None:
 
 
 def explore(args: argparse.Namespace) -> None:
+    port = whole_number("--port", args.port, 0, 65535)
     from rfcube.views.explorer.serving import serve
 
     with suppress(KeyboardInterrupt):
-        serve(args.store, args.port, not args.no_browser)
+        serve(args.store, port, not args.no_browser)
 
 
 def add_commands(commands: Any) -> None:

@@ -23,6 +23,7 @@ from rfcube.study.measure_finder import MeasureFinder
 from rfcube.study.settings import check_count, keyed, listed, located
 
 ALL = 0  # stands for "all" until the corpus has been counted
+RATIO_RANGES = {"phi": (1e-15, 1e8), "gamma": (1e-15, 1e8), "beta": (0, 1)}
 _LOG_SPACED = ("min", "max", "count")
 _RULES = {"d": (), "n": ("phi",), "N": ("gamma", "beta")}
 _LARGEST = {"d": MAX_VOCABULARY, "n": MAX_PAIRS, "N": MAX_WIDTH}
@@ -46,7 +47,7 @@ def alpha_label(value: Any) -> float:
 
 def ratios(name: str, values: Any) -> list[float]:
     """Checked values of phi, gamma or beta."""
-    low, high = {"phi": (1e-15, 1e8), "gamma": (1e-15, 1e8), "beta": (0, 1)}[name]
+    low, high = RATIO_RANGES[name]
     return [real_label(real_number(name, value, low, high)) for value in listed(name, values)]
 
 

@@ -1,18 +1,27 @@
 """What the explorer reads: which labels have data, and the one slice on screen."""
 
-from collections.abc import Sequence
-from typing import Any
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 import pandas as pd
 import xarray as xr
 
 from rfcube.errors import RfcubeError
-from rfcube.query.cells import cells_of, only
+from rfcube.query.cells import cells_of
+from rfcube.query.described import RATIOS, axes_of
 from rfcube.query.opening import cube_of
-from rfcube.query.places import candidates, leading_variables
-from rfcube.query.selecting import select
-from rfcube.schema import DIMS
+from rfcube.query.places import candidates, values_at
+from rfcube.query.selecting import along, select
+from rfcube.schema import DIMS, Axis
 from rfcube.store.reader import Store
+
+_ORDER = ("dataset", "alpha", "d", "n", "N")  # each choice narrows those after it
+
+
+class Selection(NamedTuple):
+    names: list[str]  # of the variables
+    labels: list[dict[str, Any]]  # for `rf.sel`: one set, or one for each dataset
+    ratios: dict[str, float]  # for `rf.along`
 
 
 class Source:
@@ -24,32 +33,46 @@ class Source:
                 f"the explorer needs a cube that still has the axes {', '.join(DIMS)}"
             )
         self.location: str | None = cube.encoding["source"] if follow else None
+        path = cube.encoding.get("source")
+        self.name = (
+            ("A Dataset from " * (not follow) + PurePath(path).name) if path else "A Dataset"
+        )
         self.cube = cube
-        self._state: object = None
+        self.state: int | None = None  # changes when the store does
         self._filled: dict[str, pd.DataFrame] = {}
-        self.refresh()
 
-    def refresh(self) -> bool:
-        """Look at the store again, and say whether it has changed."""
-        if self.location is None:
-            return False
-        store = Store(self.location)
-        before, self._state = self._state, store.state()
-        if before != self._state:
-            self.cube, self._filled = cube_of(store), {}
-        return before != self._state
+    def refresh(self) -> None:
+        """Look at the store again."""
+        if self.location is not None:
+            store = Store(self.location)
+            if (state := store.state()) != self.state:
+                self.cube, self._filled, self.state = cube_of(store), {}, state
+
+    def _labels(self, name: str, read: bool) -> pd.DataFrame:
+        part = self.cube[[name]]
+        places = candidates(part, name)
+        if read:
+            places = places[pd.notna(values_at(part, [name], places)[name])]
+        places = places.drop(columns="seed", errors="ignore").assign(_=0).drop_duplicates()
+        dims = dict.fromkeys([*(dim for dim in _ORDER if dim in part.coords), *places.columns[:-1]])
+        labels = {dim: part[dim].values.ravel()[places.get(dim, places["_"])] for dim in dims}
+        return pd.DataFrame(labels).astype({"dataset": "category"})
 
     def filled(self, name: str) -> pd.DataFrame:
-        """The labels at which a variable has data, along each of its axes but `seed`."""
+        """The labels at which a variable is done, along each of its axes but `seed`."""
         if name not in self._filled:
-            part = only(self.cube, [name])
-            places = candidates(part, leading_variables(part)[0][0])
-            places = places.drop(columns="seed", errors="ignore").assign(_=0).drop_duplicates()
-            dims = dict.fromkeys([*DIMS[:-1], *places.columns[:-1]])
-            labels = {dim: part[dim].values.ravel()[places.get(dim, places["_"])] for dim in dims}
-            self._filled[name] = pd.DataFrame(labels).astype({"dataset": "category"})
+            self._filled[name] = self._labels(name, read=False)
         return self._filled[name]
 
-    def cells(self, names: Sequence[str], labels: dict[str, Any]) -> pd.DataFrame:
-        """The values of some variables in one selection."""
-        return cells_of(select(only(self.cube, names), labels, keep_empty=True), names)
+    def sift(self, name: str) -> bool:
+        """Read a variable, to strike out the labels where it is done but NaN. Were there any?"""
+        before, self._filled[name] = self.filled(name), self._labels(name, read=True)
+        return len(self._filled[name]) < len(before)
+
+    def cells(self, selection: Selection) -> tuple[pd.DataFrame, dict[str, Axis]]:
+        """The values of a selection, and the axes that place them."""
+        names, labels, ratios = selection
+        parts = [select(self.cube[names], own, keep_empty=True) for own in labels]
+        parts = [along(part, **ratios) if ratios else part for part in parts]
+        cells = pd.concat([cells_of(part, names) for part in parts], ignore_index=True)
+        return cells, axes_of(parts[0]) | {name: RATIOS[name] for name in ratios}

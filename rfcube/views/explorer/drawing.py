@@ -1,0 +1,131 @@
+"""What follows from a view: its cells, its figure, its exponents and its notes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rfcube.errors import RfcubeError
+from rfcube.inference.exponents import fit_exponent
+from rfcube.inference.residuals import FAILS
+from rfcube.inference.slices import stacked
+from rfcube.query.described import RATIOS, record_of, short_title, variables_of
+from rfcube.schema import ASSUMPTIONS
+from rfcube.views import style
+from rfcube.views.curves import curves, series_of
+from rfcube.views.explorer import what_if
+from rfcube.views.explorer.source import Source
+from rfcube.views.explorer.view import Plot
+from rfcube.views.figures import lines_of, with_axis, with_limits
+
+_MOST_NAMED = 8
+
+
+def _listed(texts: Sequence[str]) -> str:
+    more = len(texts) - _MOST_NAMED
+    return "; ".join(texts[:_MOST_NAMED]) + f"; and {more:,} more" * (more > 0)
+
+
+class Drawing:
+    """One reading of a plot's cells. The fit range, the sliders and the zoom need no other."""
+
+    def __init__(self, source: Source, plot: Plot) -> None:
+        self.plot, self.cube, self.state = plot, source.cube, source.state
+        self._filled, self._variables = source.filled(plot.name), variables_of(source.cube)
+        cells, axes = source.cells(plot.selection)
+        cells, self._axes = with_axis(cells, plot.x, axes)
+        self.cells, limits = with_limits(cells, plot.limits)
+        lines = lines_of(self.cube, plot.name, plot.laws) | limits
+        self.figure, self.problem = None, ""
+        try:
+            variable = self._variables[plot.name]
+            self.figure = curves(self.cells, plot.x, plot.name, variable, self._axes, lines)
+        except RfcubeError as error:
+            self.problem = str(error)
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether the figure is more than a notice."""
+        return self.figure is not None and self.figure.get(0).vdims[:1] == [self.plot.name]
+
+    def _named(self, labels: dict[str, Any]) -> str:
+        return ", ".join(style.legend_text(self._axes[dim], at) for dim, at in labels.items())
+
+    def fitted(self, ends: tuple[float, float]) -> pd.DataFrame | str:
+        """The cells that the exponents are fitted to, or why there are no exponents."""
+        along = self.cells[self.plot.x]
+        cells = self.cells[along.between(*ends) & (along > 0)]
+        if cells[self.plot.x].nunique() < 2:
+            return "An exponent needs two points above 0."
+        if np.isinf(cells[self.plot.name]).any():
+            return "An exponent needs a range with no infinite value."
+        return cells
+
+    def exponents(self, cells: pd.DataFrame) -> str:
+        name, x = self.plot.name, self.plot.x
+        by = series_of(self.cells, x, self._axes)[0] or ["dataset"]
+        fits = fit_exponent(stacked(cells, name, x, by), x, offset=False)
+        first, last = map(style.label_text, (cells[x].min(), cells[x].max()))
+        lines = [f"Exponent b of {name} ∝ {x}^−b, with no offset, from {x} = {first} to {last}:"]
+        results = "exponent", "exponent_low", "exponent_high", "form", "note"
+        for *key, b, low, high, form, note in zip(
+            *(fits[column].values for column in (*by, *results)), strict=True
+        ):
+            interval = (
+                f"95%: {low:.4f} to {high:.4f}" if low == low else "no interval from one seed"
+            )
+            lines.append(
+                f"  {self._named(dict(zip(by, key, strict=True)))}: "
+                + (f"{b:.4f} ({interval})" if b == b else "too few points")
+                + f". No power law holds: {note}" * (form == FAILS)
+            )
+        return "\n".join(lines)
+
+    def table(self, line: what_if.Line | None) -> pd.DataFrame:
+        """A row for each value drawn, and then for each point of the sliders' line."""
+        if line is None:
+            return self.cells
+        words = [name for name in self.cells if pd.api.types.is_string_dtype(self.cells[name])]
+        points = line.points.rename(columns={"A": "collision"})
+        return pd.concat([self.cells, points.assign(**dict.fromkeys(words, what_if.LABEL))])
+
+    def notes(self) -> Iterator[str]:
+        """What the figure cannot say: labels that differ, and what is missing or does not apply."""
+        name, (_, labels, ratios) = self.plot.name, self.plot.selection
+        if own := [dim for dim in labels[0] if len({at[dim] for at in labels}) > 1][1:]:
+            each = [
+                f"{at['dataset']} is at {self._named({x: at[x] for x in own})}" for at in labels
+            ]
+            yield "; ".join(each) + "."
+        others = set(np.ravel(self.cube["dataset"]).tolist()) - set(
+            self._filled["dataset"].unique()
+        )
+        if others:
+            yield f"These datasets have no {name}: {_listed(sorted(others))}."
+        drawn = [at["dataset"] for at in labels]
+        filled = self._filled[self._filled["dataset"].isin(drawn)]
+        for dim in dict.fromkeys([self.plot.by, *["d"] * (self.plot.x == "d" or bool(ratios))]):
+            if dim in filled and (
+                lost := set(filled[dim].unique()) - set(self.cells[dim].unique())
+            ):
+                named = _listed([self._named({dim: at}) for at in sorted(lost)])
+                yield f"Not drawn, for want of a cell at these choices: {named}."
+        for law in self.plot.laws:
+            for key in self._variables[law].assumes:
+                if broken := [x for x in drawn if key in record_of(self.cube, x).get("breaks", [])]:
+                    yield (
+                        f"The {short_title(self.cube, law)} does not apply to {_listed(broken)}: "
+                        f"it assumes {ASSUMPTIONS.get(key, key)}."
+                    )
+
+    def meanings(self) -> str:
+        """The title of each name on the page."""
+        axes = {dim: self._axes[dim] for dim in (*self._filled, *RATIOS) if dim in self._axes}
+        titles = {name: self._variables[name].title for name in self.plot.selection.names}
+        titles |= {axis.symbol or dim: axis.title for dim, axis in axes.items()}
+        return "\n".join(
+            title if name in title.split() else f"{name}: {title}"
+            for name, title in titles.items()
+            if title != name
+        )
