@@ -67,8 +67,9 @@ def _poisson_mu(
     """
     s = np.exp(np.arange(np.log(40), np.log(1e-15 / n), -_STEP))  # μ is at most n/N
     missed = np.expm1(np.outer(np.expm1(-s), means))
-    taken = -missed @ weights
-    left = ((1 + missed) * -np.expm1(np.outer(-np.exp(-s), means))) @ weights
+    taken = -(missed @ weights)
+    left, lossy = taken[0] - taken, taken > taken[0] / 2  # where the difference would lose digits
+    left[lossy] = (1 + missed[lossy]) * np.expm1(np.outer(-np.exp(-s[lossy]), means)) @ -weights
     # μ is at least 1/odds. The larger s that a small μ needs change neither sum.
     more = max(0, int(np.log(odds.max()) / _STEP) + 5)
     s = np.append(40 * np.exp(_STEP * np.arange(more, 0, -1)), s)
