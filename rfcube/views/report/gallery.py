@@ -81,12 +81,12 @@ def _points(rows: pd.DataFrame, axes: Axes, by: str, **columns: object) -> pd.Da
     records = rows[[name for name in axes if name in rows]].to_dict("records")
     names = [setting({by: axes[by]}, row) for row in records] if by in axes else "measured"
     points = pd.DataFrame({"curve": names, "low": np.nan, "high": np.nan} | columns, rows.index)
-    values = points[["y", "low", "high"]].to_numpy()
-    tips = (
-        f"{setting(axes, at)}: {interval(x[0], x[1], x[2], 5)}"
-        for at, x in zip(records, values, strict=True)
+    values = [
+        interval(*x, digits=5) for x in zip(points["y"], points["low"], points["high"], strict=True)
+    ]
+    return points.assign(
+        tip=[f"{setting(axes, x)}: {y}" for x, y in zip(records, values, strict=True)]
     )
-    return points.assign(tip=list(tips))
 
 
 def _markers(rows: pd.DataFrame) -> str:
