@@ -1,15 +1,16 @@
 import hashlib
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 from rfcube import RfcubeError, sample
 from rfcube.counts import Contexts
-from rfcube.data.drawing import distinct_words, multinomial, stream, subsample
+from rfcube.data.drawing import categories, distinct_words, multinomial, stream, subsample
 from rfcube.data.synthetic import zipf_probabilities
 
 
@@ -27,6 +28,46 @@ def test_the_stream_is_pinned():
     samples.append(subsample(stream("corpus", "merge", 200, 500, 3), samples[0], 500))
     digests = [hashlib.sha256(s.toarray().astype("<i8")).hexdigest()[:12] for s in samples]
     assert digests == ["7677e7f31e2f", "669a0b228225", "849ad83eacba"]
+
+
+PINNED = {
+    (
+        2000,
+        4 * 10**6,
+        1.0,
+        None,
+        0,
+        "zipf",
+    ): "1e67510a198f",  # two blocks; rows of each kind
+    (10**5, 10**5, 0.3, None, 1, "zipf"): "73327e06028c",  # rows × successors is past 32 bits
+    (3000, 10**6, 0.8, 0.002, 2): "4a11f5aa23bd",
+    (10**5, 10**15, 1.3, 0.1, 3): "d777eda3c213",
+}
+
+
+@pytest.mark.parametrize("arguments", PINNED, ids=str)
+def test_large_samples_are_those_of_version_0_1(arguments):
+    counts = sample(*arguments)
+    content = np.concatenate([counts.data, counts.indices, counts.indptr], dtype="<i8")
+    assert hashlib.sha256(content).hexdigest()[:12] == PINNED[arguments]
+
+
+@given(st.integers(1, 3000), st.integers(0, 70_000), st.sampled_from([0, 0.7, 2, 16]))
+def test_categories_are_those_of_bisection(m, size, alpha):
+    weights = zipf_probabilities(m, alpha)
+    expected = weights[:-1].cumsum().searchsorted(stream("test").random(size), side="right")
+    assert_array_equal(categories(stream("test"), size, weights), expected)
+
+
+@given(st.lists(st.integers(0, 12), max_size=30), st.sampled_from([48, 200, 2**57]))
+def test_the_later_of_two_equal_successors_is_drawn_again(lengths, d):
+    rng, rows = stream("test"), np.arange(len(lengths)).repeat(lengths)
+    words, again = np.zeros_like(rows), list(range(len(rows)))
+    while again:
+        words[again] = rng.integers(d, size=len(again))
+        drawn = sorted(zip(rows, words, range(len(rows)), strict=True))
+        again = [this[2] for last, this in pairwise(drawn) if this[:2] == last[:2]]
+    assert_array_equal(distinct_words(stream("test"), np.array(lengths, int), d), words)
 
 
 @pytest.mark.parametrize(("n", "alpha"), [(10**5, 1.0), (10**15, 0.0), (10**15, 4.0)])

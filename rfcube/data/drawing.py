@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rfcube.arrays import spans
+
 
 def stream(*key: str | float | None) -> np.random.Generator:
     """A generator that depends on the key alone."""
@@ -38,25 +40,68 @@ def multinomial(rng: np.random.Generator, totals: np.ndarray, weights: np.ndarra
     return counts
 
 
+def categories(rng: np.random.Generator, size: int, weights: np.ndarray) -> np.ndarray:
+    """Independent draws, by inverting the distribution function.
+
+    A table of equal steps of it finds nearly all of them, several times as fast as bisection.
+    """
+    ends, found = np.append(weights[:-1].cumsum(), np.inf), np.empty(size, np.int32)
+    steps = 2 ** min(4 * len(weights), size // 8).bit_length()  # a power of 2 scales exactly
+    passed = np.bincount(np.ceil(ends[:-1] * steps).astype(np.intp), minlength=steps)
+    table = passed.cumsum(dtype=np.int32)
+    for span in spans(size, 2**15):  # which stay in cache
+        chances = rng.random(span.stop - span.start)
+        at = table.take((chances * steps).astype(np.intp)).astype(np.intp)
+        at += ends.take(at) <= chances
+        short = np.flatnonzero(ends.take(at) <= chances)
+        at[short] = ends.searchsorted(chances[short], side="right")
+        found[span] = at
+    return found
+
+
+def _in_order(keys: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both, by key and then by place. `keys` is overwritten."""
+    bits = int(places.max(initial=0)).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        order = np.lexsort((places, keys))
+        return keys[order], places[order]
+    keys <<= bits  # sorting numbers is five times as fast as finding their order
+    keys |= places
+    keys.sort()
+    places = keys & (2**bits - 1)
+    keys >>= bits
+    return keys, places
+
+
+def _repeats(keys: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Of those in order: each place that has the key of an earlier place."""
+    same = np.flatnonzero(keys[1:] == keys[:-1])
+    return places[same[places[same] != places[same + 1]] + 1]
+
+
+def _redrawn_words(rng: np.random.Generator, lengths: np.ndarray, d: int) -> np.ndarray:
+    """A word that occurs earlier in its row is drawn again, until none does."""
+    rows = np.arange(0, d * len(lengths), d).repeat(lengths)
+    words = rng.integers(d, size=len(rows))
+    keys, places = _in_order(rows + words, np.arange(len(rows)))
+    again, contested = _repeats(keys, places), places[:0]
+    while len(again):
+        words[again] = rng.integers(d, size=len(again))
+        # A new word can only meet another new one, or the place that drew it first.
+        rivals = places.take(keys.searchsorted(rows[again] + words[again]), mode="clip")
+        contested = np.concatenate([contested, again, rivals])
+        again = _repeats(*_in_order(rows[contested] + words[contested], contested))
+    return words
+
+
 def distinct_words(rng: np.random.Generator, lengths: np.ndarray, d: int) -> np.ndarray:
     """For each row in turn, that many different words in random order."""
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    words = np.empty(len(rows), np.int64)
-    crowded = 4 * lengths > d
-    if crowded.any():
-        shuffled = rng.permuted(np.tile(np.arange(d), (crowded.sum(), 1)), axis=1)
-        words[crowded[rows]] = shuffled[np.arange(d) < lengths[crowded, None]]
-    # In the other rows repeats are rare: draw them again until there are none.
-    unchecked = redraw = np.flatnonzero(~crowded[rows])
-    while len(redraw):
-        words[redraw] = rng.integers(d, size=len(redraw))
-        keys = rows[unchecked] * d + words[unchecked]
-        order = keys.argsort(kind="stable")
-        keys = keys[order]
-        redraw = unchecked[order[1:][keys[1:] == keys[:-1]]]
-        has_repeat = np.zeros(len(lengths), bool)
-        has_repeat[rows[redraw]] = True
-        unchecked = unchecked[has_repeat[rows[unchecked]]]
+    if not (crowded := 4 * lengths > d).any():
+        return _redrawn_words(rng, lengths, d)
+    words, shuffled = np.empty(lengths.sum(), np.int64), np.tile(np.arange(d), (crowded.sum(), 1))
+    rng.permuted(shuffled, axis=1, out=shuffled)
+    words[in_crowded := crowded.repeat(lengths)] = shuffled[np.arange(d) < lengths[crowded, None]]
+    words[~in_crowded] = _redrawn_words(rng, lengths[~crowded], d)
     return words
 
 

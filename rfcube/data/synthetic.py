@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rfcube.data.drawing import distinct_words, multinomial, stream
+from rfcube.data.drawing import categories, distinct_words, multinomial, stream
 from rfcube.errors import RfcubeError, one_of, real_number, whole_number
 from rfcube.laws.ranks import zipf_terms
 from rfcube.limits import MAX_ALPHA, MAX_PAIRS, MAX_SAMPLE_DRAWS, MAX_SEED, MAX_VOCABULARY
@@ -96,7 +96,7 @@ class _Successors(NamedTuple):
     """Those that occur after each of some contexts."""
 
     lengths: np.ndarray  # for each context
-    slots: np.ndarray  # their positions among the context's successors, ascending
+    slots: np.ndarray  # their ascending positions in the table of contexts by successors
     counts: np.ndarray
 
 
@@ -105,18 +105,21 @@ def _successor_counts(
 ) -> _Successors:
     """Each row's counts over its successors: all at once if it has many pairs, else one by one."""
     many = totals >= (m := len(weights))
-    dense, few = multinomial(rng, totals[many], weights), (~many).nonzero()[0]
-    keys = (m * few).repeat(totals[few])
-    keys += weights[:-1].cumsum().searchsorted(rng.random(len(keys)), side="right")
-    keys, counts = np.unique(keys, return_counts=True)
-    rows, slots = dense.nonzero()
-    if len(few) == 0:
-        return _Successors(np.count_nonzero(dense, axis=1), slots, dense[rows, slots])
-    keys = np.concatenate([m * many.nonzero()[0][rows] + slots, keys])
-    order = keys.argsort(kind="stable")  # which merges the two runs
-    counts = np.concatenate([dense[rows, slots], counts])[order]
-    rows, slots = np.divmod(keys[order], m)
-    return _Successors(np.bincount(rows, minlength=len(totals)), slots, counts)
+    dense = multinomial(rng, totals[many], weights)
+    slots = np.flatnonzero(dense != 0)
+    lengths, counts = np.count_nonzero(dense, axis=1), dense.take(slots)
+    if many.all():
+        return _Successors(lengths, slots, counts)
+    narrow = np.int32 if m * len(totals) < 2**31 else np.int64  # which sorts twice as fast
+    edges = m * np.arange(len(totals) + 1, dtype=narrow)
+    drawn = edges[:-1].repeat(totals * ~many)
+    drawn += categories(rng, len(drawn), weights)
+    drawn, repeats = np.unique(drawn, return_counts=True)
+    if many.any():
+        slots += (edges[:-1][many] - edges[: len(dense)]).repeat(lengths)
+        order = (drawn := np.append(slots, drawn)).argsort(kind="stable")  # merges the two runs
+        drawn, repeats = drawn[order], np.append(counts, repeats)[order]
+    return _Successors(np.diff(drawn.searchsorted(edges)), drawn, repeats)
 
 
 def _blocks(
@@ -165,7 +168,7 @@ def true_pairs(rows: Rows, p: np.ndarray, n: int, alpha: float, seed: int) -> sp
     for drawn, words in _blocks(rows, p, n, alpha, seed):
         size, m = len(drawn.lengths), len(weights)
         table, offsets = np.full((size, m), -1), d * np.arange(size)[:, None]
-        table[np.arange(size).repeat(drawn.lengths), drawn.slots] = words
+        table.put(drawn.slots, words)
         spare = distinct_words(rng, np.full(size, m), d).reshape(size, m)
         free, unnamed = ~np.isin(spare + offsets, (table + offsets)[table >= 0]), table < 0
         table[unnamed] = spare[free & (free.cumsum(axis=1) <= unnamed.sum(axis=1, keepdims=True))]
