@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from rfcube import RfcubeError, read_corpus
 from rfcube.data.files import delimited, fields, records, text
-from rfcube.data.tokenizing import texts_of
+from rfcube.data.tokens import texts_of
 
 MESSAGE = pa.struct({"role": pa.string(), "content": pa.string()})
 

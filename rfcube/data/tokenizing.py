@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +16,14 @@ import pyarrow.compute as pc
 
 from rfcube.data.corpus import EOS
 from rfcube.data.files.hub import commit_of, download
-from rfcube.data.files.records import Records, TokenIds
+from rfcube.data.files.records import Records
+from rfcube.data.tokens import NO_ID, Tokens, numbered, texts_of
 from rfcube.errors import RfcubeError, nearest, whole_number
 
 _OTHER_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
 _TO_SPACE = bytes.maketrans(b"\t\n\v\f\r\x1c\x1d\x1e\x1f", b" " * 9)
-NO_ID = -1  # stands for `<eos>` among token ids if no `eos_id` is given
 _NOT_A_CHARACTER = 0x110000
 _PRETOKENS = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"  # GPT-2's
 # A tokenizer.json does not say which token ends a text. These are the names in use, surest first.
@@ -31,49 +31,6 @@ _END_TOKENS = (
     *("<|endoftext|>", "<|end_of_text|>", "<\uff5cend\u2581of\u2581sentence\uff5c>", "<|eos|>"),
     *("<eos>", "<EOS>", "[EOS]", "</s>", "[SEP]"),
 )
-
-
-class Tokens(NamedTuple):
-    words: pa.Array  # distinct strings or token ids; some may not occur
-    ids: np.ndarray  # the stream, as positions in `words`
-
-
-def texts_of(batch: Records) -> list[str]:
-    if isinstance(batch, TokenIds):
-        raise RfcubeError("token ids cannot be tokenised, or be in one corpus with text")
-    if isinstance(batch, str):
-        return batch.split("\n")[:-1]
-    texts = batch if isinstance(batch, list) else batch.to_pylist()
-    return [text for text in texts if text is not None]
-
-
-def numbered(values: np.ndarray) -> Tokens:
-    """A stream of numbers as tokens. Only a signed type may hold `NO_ID`."""
-    if len(values) and values.max() < 2**18:
-        low = NO_ID if values.dtype.kind == "i" else 0
-        words = pa.array(np.arange(low, int(values.max()) + 1))
-        return Tokens(words, values - low if low else values)
-    encoded = pa.array(values).dictionary_encode()
-    return Tokens(encoded.dictionary.cast(pa.int64()), encoded.indices.to_numpy())
-
-
-def ended(batch: Records, eos: int) -> np.ndarray:
-    """A batch of ids, where each record that lacks an end gets one. One at its start is moved."""
-    if not isinstance(batch, TokenIds):
-        if any(texts := texts_of(batch)):
-            raise RfcubeError("token ids cannot be in one corpus with text")
-        batch = TokenIds(np.empty(0, np.uint32), np.zeros(len(texts) + 1, int))
-    if batch.bounds is None:
-        return batch.values
-    values = batch.values.astype(np.int64) if eos == NO_ID else batch.values
-    starts, stops = batch.bounds[:-1], batch.bounds[1:]
-    lacking, leading, filled = np.ones(len(stops), bool), np.zeros(len(stops), bool), stops > starts
-    lacking[filled] = values[stops[filled] - 1] != eos
-    leading[filled] = lacking[filled] & (values[starts[filled]] == eos)
-    if lacking.any():
-        values = np.insert(values, stops[lacking], eos)
-    added_before = lacking.cumsum() - lacking
-    return np.delete(values, (starts + added_before)[leading]) if leading.any() else values
 
 
 def _spaced(batch: Records) -> np.ndarray:

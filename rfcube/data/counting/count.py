@@ -18,7 +18,8 @@ from rfcube.data.counting.runs import Spill, save_run
 from rfcube.data.files.locating import Located
 from rfcube.data.files.parts import Part, pieces_of
 from rfcube.data.files.records import Log, Settings
-from rfcube.data.tokenizing import Tokenizer, Tokens, Whitespace
+from rfcube.data.tokenizing import Tokenizer, Whitespace
+from rfcube.data.tokens import Tokens
 from rfcube.errors import RfcubeError
 from rfcube.processes import process_pool
 

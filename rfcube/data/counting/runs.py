@@ -16,7 +16,8 @@ from rfcube.data.counting import storage
 from rfcube.data.files.formats import batches_of
 from rfcube.data.files.parts import Part
 from rfcube.data.files.records import Batch, Log, Settings, TokenIds, nulls_in
-from rfcube.data.tokenizing import NO_ID, Tokenizer, Tokens, Whitespace, ended, numbered
+from rfcube.data.tokenizing import Tokenizer, Whitespace
+from rfcube.data.tokens import NO_ID, Tokens, ended, numbered
 
 
 def _part_of(words: pa.Array, parts: int) -> np.ndarray:

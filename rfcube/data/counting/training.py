@@ -10,7 +10,8 @@ from rfcube.data.files.formats import batches_of
 from rfcube.data.files.locating import Located
 from rfcube.data.files.parts import pieces_of
 from rfcube.data.files.records import Log, Settings
-from rfcube.data.tokenizing import TokenizerFile, UntrainedBpe, texts_of
+from rfcube.data.tokenizing import TokenizerFile, UntrainedBpe
+from rfcube.data.tokens import texts_of
 
 
 def trained(
