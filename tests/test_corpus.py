@@ -9,6 +9,7 @@ from importlib.metadata import version
 import numpy as np
 import pytest
 import rustbpe
+import tokenizers
 from corpora import (
     RECORDS,
     TEXT,
@@ -144,6 +145,23 @@ def test_gpt2_gives_its_published_ids(tmp_path):
     assert corpus.token_ids(2).tolist() == [50256, 15496]
     assert re.fullmatch("[0-9a-f]{40}", corpus.provenance["tokenizer_revision"])
     assert corpus.provenance["libraries"] == {"tokenizers": version("tokenizers")}
+
+
+@pytest.mark.parametrize("change", ["none", "normalizer", "piece_normalizer", "added"])
+def test_records_are_tokenised_as_if_one_by_one(tmp_path, change):
+    model = tokenizers.Tokenizer.from_str(tokenizing.UntrainedBpe(300).train(RECORDS))
+    if change == "normalizer":
+        model.normalizer = tokenizers.normalizers.Strip()
+    elif change == "piece_normalizer":
+        model.piece_normalizer = tokenizers.piece_normalizers.Metaspace("w", "first")
+    elif change == "added":
+        model.add_tokens([tokenizers.AddedToken("w1", single_word=True, lstrip=True, rstrip=True)])
+    model.save(str(file := tmp_path / "tokenizer.json"))
+    texts = [*RECORDS, *[" w1 ", "", "w1", "  ", "\0", "it'", "s\n", "\n"] * 9]
+    chosen, encode = tokenizing.TokenizerFile.at(file), model.compile().encode
+    tokens, eos = chosen([texts, [], [None]]), model.compile().get_vocab_size()
+    expected = [token for text in texts for token in (*encode(text).ids, eos)]
+    assert tokens.words.take(tokens.ids).to_pylist() == expected
 
 
 def test_bpe_is_trained_on_the_corpus_in_whatever_order(path, tmp_path):

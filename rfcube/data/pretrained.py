@@ -11,7 +11,6 @@ from rfcube.data.files.hub import commit_of, download
 from rfcube.errors import RfcubeError
 
 FILE = re.compile(r"(.+\.(?:npy|safetensors))(?::([^/\\]+))?", re.IGNORECASE)  # and a tensor
-HUB_MODEL = re.compile(r"([\w.-]+/[\w.-]+)(?:@(.+))?")
 _OF_TOKENS = re.compile(
     r"(^|\.)(wte|embed_tokens|embed_in|word_embeddings?|tok_embeddings|shared)\.weight$"
 )

@@ -8,14 +8,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rfcube.arrays import spans
 from rfcube.data.corpus import EOS
-from rfcube.data.files.hub import commit_of, download
+from rfcube.data.files.hub import HUB_MODEL, commit_of, download
 from rfcube.data.files.records import Records
 from rfcube.data.tokens import NO_ID, Tokens, numbered, texts_of
 from rfcube.errors import RfcubeError, nearest, whole_number
@@ -25,6 +26,7 @@ _OTHER_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
 )
 _TO_SPACE = bytes.maketrans(b"\t\n\v\f\r\x1c\x1d\x1e\x1f", b" " * 9)
 _NOT_A_CHARACTER = 0x110000
+_JOINT = "\x00c941e7b05fd3a862\x00"  # parts records, as a MIME boundary does: no text has it
 _PRETOKENS = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"  # GPT-2's
 # A tokenizer.json does not say which token ends a text. These are the names in use, surest first.
 _END_TOKENS = (
@@ -93,15 +95,27 @@ class Characters:
         return Tokens(pa.array(words, pa.large_string()), (occurs.cumsum() - 1).take(points))
 
 
+class _Compiled(NamedTuple):
+    tokenizer: Any
+    eos: int
+    joins: bool  # whether records joined by `_JOINT` give the ids that they give one by one
+
+
 @functools.lru_cache(maxsize=2)
-def _compiled(path: Path, identity: str) -> tuple[Any, int]:
-    from tokenizers import Tokenizer
+def _compiled(path: Path, identity: str) -> _Compiled:
+    from tokenizers import AddedToken, Tokenizer
 
     try:
-        tokenizer = Tokenizer.from_str(path.read_text(encoding="utf-8-sig")).compile()
+        model = Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+        model.add_special_tokens([AddedToken(_JOINT, normalized=False)])
+        tokenizer = model.compile()
     except ValueError as error:
         raise RfcubeError(f"{path} is not a tokenizer.json that can be used: {error}") from None
-    return tokenizer, max(tokenizer.get_vocab().values()) + 1
+    ids = tokenizer.get_vocab()
+    joint, eos = ids.pop(_JOINT), max(ids.values(), default=0) + 1
+    # Text is cut at added tokens first, and only a normaliser can tell where a record starts.
+    plain = model.normalizer is None and model.piece_normalizer is None
+    return _Compiled(tokenizer, eos, plain and joint == eos)
 
 
 @dataclass(frozen=True)
@@ -118,24 +132,27 @@ class TokenizerFile:
 
     @property
     def eos(self) -> int:
-        return _compiled(self.path, self.identity)[1]
+        return _compiled(self.path, self.identity).eos
 
     @property
     def end_of_text(self) -> int:
         """The id of the model's own end-of-text token, or -1."""
-        ids = map(_compiled(self.path, self.identity)[0].token_to_id, _END_TOKENS)
+        ids = map(_compiled(self.path, self.identity).tokenizer.token_to_id, _END_TOKENS)
         return next((found for found in ids if found is not None), NO_ID)
 
     def __call__(self, batches: Sequence[Records]) -> Tokens:
-        tokenizer, eos = _compiled(self.path, self.identity)
-        end = np.array([eos])
-        ids: list[Any] = [end[:0]]
-        for batch in batches:
-            for record in tokenizer.encode_batch(
-                texts_of(batch), add_special_tokens=False, padding=None, truncation=None
-            ):
-                ids += np.from_dlpack(record.ids_dlpack), end
-        return numbered(np.concatenate(ids, dtype=np.uint32, casting="unsafe"))
+        tokenizer, eos, joins = _compiled(self.path, self.identity)
+        streams = [np.empty(0, kind := np.min_scalar_type(eos))]
+        for texts in filter(None, map(texts_of, batches)):
+            if joins:  # a text costs the library as much as some fifty tokens
+                texts = [_JOINT.join(texts[s]) for s in spans(len(texts), len(texts) // 32 + 1)]
+            encoded = tokenizer.encode_batch(
+                texts, add_special_tokens=False, padding=None, truncation=None
+            )
+            ids = [np.from_dlpack(text.ids_dlpack) for text in encoded]
+            stream = np.concatenate(ids).astype(kind)
+            streams.append(np.insert(stream, np.cumsum(list(map(len, ids))), eos))
+        return numbered(np.concatenate(streams))
 
 
 @dataclass(frozen=True)
@@ -192,7 +209,7 @@ def find_tokenizer(name: Any) -> Tokenizer | UntrainedBpe:
         return _SIMPLE[text.lower()]
     if size := re.fullmatch(r"bpe:\s*([0-9][0-9_]*(?:e[0-9])?)", text.lower()):
         return UntrainedBpe(whole_number("the size of a BPE", float(size[1]), 256, 2**20))
-    if model := re.fullmatch(r"([\w.-]+/[\w.-]+)(?:@(.+))?", text):
+    if model := HUB_MODEL.fullmatch(text):
         path = download(model[1], "tokenizer.json", model[2] or "main", "model")
         return TokenizerFile.at(path, commit_of(path, "tokenizer.json"))
     known = [*_SIMPLE, "bpe:8192", "openai-community/gpt2", "tokenizer.json"]

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from rfcube.data import pretrained
+from rfcube.data.files.hub import HUB_MODEL
 from rfcube.data.tokenizing import TokenizerFile, find_tokenizer
 from rfcube.errors import RfcubeError, nearest
 from rfcube.measures.embedders import BUILT_IN_EMBEDDERS, Embedder, embedder
@@ -151,7 +152,7 @@ def parse_embedding(setting: Any, data: DataRecipe, loader: Loader) -> Embedding
     is_file = pretrained.FILE.fullmatch(text)
     if not is_file and os.path.isfile(loader.folder / text):  # noqa: PTH113 (it never raises)
         raise RfcubeError(f"embedding: save the matrix in {text} as a .npy or .safetensors file")
-    if not (is_file or pretrained.HUB_MODEL.fullmatch(text)):
+    if not (is_file or HUB_MODEL.fullmatch(text)):
         known = [*BUILT_IN_EMBEDDERS, "lab.py:name", "matrix.npy", "openai-community/gpt2"]
         shown = repr(setting) if text else f"a value of type {type(setting).__name__}"
         raise RfcubeError(f"embedding: {shown} is unknown; {nearest(text, known)}")

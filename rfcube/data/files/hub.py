@@ -8,6 +8,7 @@ from pathlib import Path
 from rfcube.errors import RfcubeError
 
 HUB_PREFIX = "hf://"
+HUB_MODEL = re.compile(r"([\w.-]+/[\w.-]+)(?:@(.+))?")  # and a revision
 WIKITEXT_2 = (
     "hf://datasets/Salesforce/wikitext@b08601e04326c79dfdd32d625aee71d232d685c3"
     "/wikitext-2-v1/train-00000-of-00001.parquet"
