@@ -13,6 +13,7 @@ from rfcube.counts import Contexts
 from rfcube.data.ngrams import Ngrams
 from rfcube.data.synthetic import zipf_probabilities
 from rfcube.errors import RfcubeError, one_of, whole_number
+from rfcube.laws.solver import solve_scale
 from rfcube.limits import MAX_ALPHA, MAX_VOCABULARY
 
 EOS = "<eos>"
@@ -21,22 +22,20 @@ RARE = ("merge", "drop")
 
 def zipf_exponent(frequencies: np.ndarray) -> float:
     """The maximum-likelihood α of p_k ∝ k^−α, for counts in falling order."""
-    from scipy.optimize import brentq
-
     logs = np.log(np.arange(1, len(frequencies) + 1))
-    observed = frequencies @ logs / frequencies.sum()
-
-    @functools.cache
-    def excess(alpha: float) -> float:
-        """The mean log rank under this α, less the observed one. It falls as α grows."""
-        weights = np.exp(-alpha * logs)
-        return weights @ logs / weights.sum() - observed
-
-    if excess(0) <= 0:
+    if (observed := frequencies @ logs / frequencies.sum()) >= logs.mean() * (1 - 1e-12):
         return 0.0
-    # Text has an α near 1, and each step is a pass over the whole vocabulary.
-    low, high = (0, 2) if excess(2) < 0 else (2, MAX_ALPHA)
-    return float(high if excess(high) >= 0 else brentq(excess, low, high, xtol=1e-13))
+
+    def sums(alpha: np.ndarray) -> tuple[Any, Any, Any]:
+        """The mean log rank under this α, which falls to the observed one, and how fast."""
+        weights = np.exp(-alpha * logs)
+        weights /= weights.sum()
+        mean = weights @ logs
+        slope = alpha * (weights @ (logs - mean) ** 2)
+        return mean, observed, slope * observed / (mean + observed)
+
+    one = np.ones(1)
+    return float(min(solve_scale(sums, one, 1e-14, MAX_ALPHA, start=one)[0], MAX_ALPHA))
 
 
 @dataclass(frozen=True, eq=False)
