@@ -4,6 +4,7 @@ import json
 import os
 import re
 import time
+from collections import Counter
 from importlib.metadata import version
 
 import numpy as np
@@ -28,7 +29,8 @@ from scipy import optimize, stats
 
 from rfcube import RfcubeError, read_corpus
 from rfcube.data import tokenizing
-from rfcube.data.counting import count, runs
+from rfcube.data.corpus import zipf_exponent
+from rfcube.data.counting import count, pairs, runs, sorting
 from rfcube.data.files import records
 
 
@@ -96,6 +98,28 @@ def test_alpha_maximises_the_likelihood_and_the_summary_says_how_well(path):
     gap = np.abs(counts.cumsum() / counts.sum() - fitted.cdf(ranks)).max()
     bits = stats.entropy(counts, fitted.pmf(ranks), base=2)
     assert_allclose([summary["zipf_distance"], summary["zipf_bits"]], [gap, bits], rtol=1e-5)
+
+
+@pytest.mark.parametrize("way", [sorting._by_keys, sorting._by_transposing])
+@pytest.mark.parametrize(("length", "size"), [(0, 1), (1, 1), (500, 7), (5000, 2**16 - 1)])
+def test_both_ways_of_sorting_pairs(way, length, size):
+    first, second = size - 1 - np.random.default_rng(0).zipf(1.3, (2, length)) % size
+    found = way(first.astype(np.int32), second.astype(np.int32), size, np.uint32)
+    assert found.has_canonical_format
+    assert dict(found.todok().items()) == Counter(zip(first, second, strict=True))
+
+
+def test_pairs_are_sorted_some_at_a_time(path, monkeypatch):
+    monkeypatch.setattr(pairs, "_SORTED_AT_ONCE", 100)
+    assert_counts(corpus := read_corpus(path, workers=2), plain_count(RECORDS))
+    assert corpus.digest == RELEASED["text.txt"][2]
+
+
+@pytest.mark.parametrize(
+    ("counts", "alpha"), [([7], 0), ([3, 3, 3], 0), ([8, 1], 3), ([10**9, 1], 16), ([5, 0], 16)]
+)
+def test_alpha_at_its_bounds(counts, alpha):
+    assert_allclose(zipf_exponent(np.array(counts)), alpha, rtol=1e-12)
 
 
 def test_characters(path):

@@ -1,6 +1,5 @@
 """Counts of (context, next word) where a context is one or more words."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,14 +29,19 @@ class Ngrams:
         return cls(entries.row.astype(np.int64) * size + entries.col, entries.data, size, 1)
 
     @classmethod
-    def added(cls, parts: Sequence["Ngrams"]) -> "Ngrams":
-        """The sum of parts whose keys may be in any order, and repeat."""
-        keys = np.concatenate([part.keys for part in parts])
+    def summed(cls, keys: np.ndarray, counts: np.ndarray, size: int, length: int) -> "Ngrams":
+        """From keys that may be in any order, and repeat."""
         order = np.argsort(keys, kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        counts = np.concatenate([part.counts for part in parts])[order]
-        totals = np.add.reduceat(counts, starts) if len(keys) else counts
-        return cls(keys[order[starts]], totals, parts[0].size, parts[0].length)
+        return cls(keys[order[starts]], np.add.reduceat(counts[order], starts), size, length)
+
+    @property
+    def nnz(self) -> int:
+        return len(self.keys)
+
+    def __add__(self, other: "Ngrams") -> "Ngrams":
+        keys, counts = np.append(self.keys, other.keys), np.append(self.counts, other.counts)
+        return self.summed(keys, counts, self.size, self.length)
 
     def cut(self, d: int, rare: str, ranks: np.ndarray | None = None) -> "Ngrams":
         """At vocabulary size d. `ranks` first translates each digit into another corpus's rank."""
@@ -48,7 +52,7 @@ class Ngrams:
             digits = digits if ranks is None else ranks[digits]
             within &= (digits < d) | (rare == "merge")
             keys += np.minimum(digits, d - 1) * d**place
-        return Ngrams.added([Ngrams(keys[within], self.counts[within], d, self.length)])
+        return self.summed(keys[within], self.counts[within], d, self.length)
 
     def contexts(self) -> np.ndarray:
         """The key of each row of `matrix`: every word, or else the longer contexts that occur."""

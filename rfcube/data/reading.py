@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from dask.system import CPU_COUNT
-
 from rfcube.data.corpus import Corpus
 from rfcube.data.counting import cache, count, storage, training
 from rfcube.data.files.hub import dataset_commits
@@ -71,7 +69,7 @@ def read_corpus(
     """
     settings = Settings.checked(field, encoding, dtype, eos_id, separator)
     limit = None if max_d is None else whole_number("max_d", max_d, 1, MAX_VOCABULARY)
-    cores = CPU_COUNT if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
+    cores = None if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
     context = whole_number("context", context, 1, MAX_CONTEXT)
     chosen = find_tokenizer(tokenizer)
     sources = [files] if isinstance(files, str | os.PathLike) else list(files)

@@ -24,12 +24,19 @@ from rfcube.errors import RfcubeError
 from rfcube.processes import process_pool
 
 PIECE_BYTES = 2**24
+_LEAST_PIECES, _LEAST_PIECE_BYTES = 4, 2**22  # a smaller corpus is cut finer, to share it out
 _WORTH_PROCESSES = 2**27  # below this, threads finish before processes have started
 _MOST_PARTS = 16  # of the vocabulary
 _MOST_NAMES = 1000  # of members of archives, that the summary keeps
 _MOST_COPIES = 8  # tasks that each hold a matrix, or that unpack the same stream
 
 Compute = Callable[[Iterable[Callable[[], Any]]], list[Any]]
+
+
+def _all_cores() -> int:
+    from dask.system import CPU_COUNT  # Dask takes longer to load than a small corpus to count
+
+    return CPU_COUNT
 
 
 @contextmanager
@@ -47,12 +54,11 @@ def _computing(workers: int, size: int, progress: bool) -> Iterator[Compute]:
             stack.enter_context(TqdmCallback(desc="counting", leave=False, disable=None))
 
         def compute(tasks: Iterable[Callable[[], Any]]) -> list[Any]:
-            first, *rest = tasks
-            if not rest:
-                return [first()]
+            if workers == 1 and size < _WORTH_PROCESSES:
+                return [task() for task in tasks]
             import dask
 
-            lazy = [dask.delayed(task, pure=False, traverse=False)() for task in (first, *rest)]
+            lazy = [dask.delayed(task, pure=False, traverse=False)() for task in tasks]
             try:
                 return list(dask.compute(*lazy, **options))
             except BrokenExecutor:
@@ -72,7 +78,7 @@ def _spill_all(
     tasks = {}
     for index, size in sorted(enumerate(sizes), key=lambda entry: -entry[1]):
         fair = round(workers * size / max(sum(sizes), 1))
-        stripes = max(1, min(fair, size // PIECE_BYTES, _MOST_COPIES))
+        stripes = max(1, min(fair, 2 * size // spill.run_size, _MOST_COPIES))
         for stripe in range(stripes):
             tasks[index, stripe] = partial(spill.write, index, pieces[index], stripe, stripes)
     receipts = dict(zip(tasks, compute(tasks.values()), strict=True))
@@ -123,17 +129,19 @@ def count(
     max_d: int | None,
     context: int,
     folder: Path,
-    workers: int,
+    workers: int | None,
     progress: bool,
 ) -> Corpus:
     """Count the files, using any runs already in `folder`/runs."""
     name = str(files[0]) + f" and {len(files) - 1:,} more" * (len(files) > 1)
-    if not (pieces := pieces_of(files, settings, PIECE_BYTES, log := Log())):
-        raise RfcubeError(f"{name}: the corpus is empty")
     stored = sum(file.path.stat().st_size for file in files)
+    piece_bytes = min(max(stored // _LEAST_PIECES, _LEAST_PIECE_BYTES), PIECE_BYTES)
+    if not (pieces := pieces_of(files, settings, piece_bytes, log := Log())):
+        raise RfcubeError(f"{name}: the corpus is empty")
+    workers = 1 if stored < 2 * piece_bytes else workers or _all_cores()
     parts = min(stored // PIECE_BYTES + 1, _MOST_PARTS)
     # Runs are larger than pieces, so that a piece of plain text makes one.
-    spill = Spill(folder / "runs", settings, tokenizer, 2 * PIECE_BYTES, parts)
+    spill = Spill(folder / "runs", settings, tokenizer, 2 * piece_bytes, parts)
     storage.make_folder(spill.folder)
     with _computing(workers, stored, progress) as compute:
         runs = _spill_all(spill, pieces, workers, compute, log)

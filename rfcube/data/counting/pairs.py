@@ -9,19 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from rfcube.arrays import spans
 from rfcube.data.counting import storage
 from rfcube.data.counting.runs import bytes_of, words_of
+from rfcube.data.counting.sorting import added_up, count_matrix
 from rfcube.splitmix import mix, splitmix
 
 _SORTED_AT_ONCE = 2**22
 
 
 class Tally(NamedTuple):
-    """The pairs within some runs. Those between runs are made later, from the `ends`."""
+    """The pairs within some runs that follow each other. `ends` gives those that join tallies."""
 
     pairs: sparse.csr_array
     digest: int
-    ends: np.ndarray  # for each run, the ranks of its first and last tokens and then their hashes
+    ends: np.ndarray  # the ranks of the first and last tokens and then their hashes
 
 
 def word_hashes(words: pa.Array) -> np.ndarray:
@@ -38,21 +40,7 @@ def pair_digest(first: np.ndarray, second: np.ndarray) -> int:
     return int(np.einsum("i,i", first >> np.uint64(17), second))
 
 
-def count_matrix(first: np.ndarray, second: np.ndarray, size: int, kind: Any) -> sparse.csr_array:
-    """The counts of pairs of ranks.
-
-    Each change of sparse format is a counting sort, and two put the pairs in order. NumPy's own
-    sort is a little faster on most processors, but four times slower on AMD's Zen 4.
-    """
-    one_row = first, second, np.array([0, len(first)], np.int32)
-    by_second = sparse.csr_array(one_row, (1, size)).tocsc()
-    entries = np.ones(len(first), kind), by_second.data, by_second.indptr
-    matrix = sparse.csc_array(entries, (size, size)).tocsr()
-    matrix.sum_duplicates()
-    return matrix
-
-
-def ranked_runs(runs: list[Path], top: pa.Array) -> Iterator[tuple[Path, pa.Array, np.ndarray]]:
+def _ranked_runs(runs: list[Path], top: pa.Array) -> Iterator[tuple[Path, pa.Array, np.ndarray]]:
     """Each run's words with their ranks, looked up in bunches that repay hashing `top`."""
     bunch: dict[Path, pa.Array] = {}
     for run in runs:
@@ -65,32 +53,49 @@ def ranked_runs(runs: list[Path], top: pa.Array) -> Iterator[tuple[Path, pa.Arra
             bunch = {}
 
 
+def token_blocks(
+    runs: list[Path], top: pa.Array, size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The ranks and the hashes of all the tokens, at most `size` at a time."""
+    for run, words, ranks in _ranked_runs(runs, top):
+        ids, order = storage.load(run, "ids", "order")
+        places = np.zeros(int(order.max()) + 1, np.intp)
+        places[order] = np.arange(len(order))
+        ranks, hashes = ranks[places], word_hashes(words)[places]
+        for span in spans(len(ids), size):
+            block = ids[span].astype(np.intp)
+            yield ranks.take(block), hashes.take(block)
+
+
 def count_pairs(runs: list[Path], top: pa.Array, size: int, kind: Any) -> Tally:
     """Ranks from len(top) on share one class; `size` is one more than len(top) if there are any."""
-    sums: list[sparse.csr_array] = []
-    streams, ends, digest = [], [], 0
-    for run, words, ranks in ranked_runs(runs, top):
-        ids, hashes = storage.load(run, "ids")[0], word_hashes(words)
-        ends.append([*ranks[ids[[0, -1]]].tolist(), *hashes[ids[[0, -1]]].tolist()])
-        for start in range(0, len(ids), 2**16):  # blocks that stay in cache
-            block = ids[start : start + 2**16 + 1].astype(np.intp)
-            streams.append(ranks.take(block))
-            digest += pair_digest((hashed := hashes.take(block))[:-1], hashed[1:])
-        if run == runs[-1] or sum(map(len, streams)) >= _SORTED_AT_ONCE:
-            first = np.concatenate([stream[:-1] for stream in streams])
-            second = np.concatenate([stream[1:] for stream in streams])
-            streams = []
-            sums.append(count_matrix(first, second, size, kind))
-            # Matrices of like size are added, so that each entry is copied only a few times.
-            while len(sums) > 1 and (run == runs[-1] or 2 * sums[-1].nnz >= sums[-2].nnz):
-                sums.append(sums.pop() + sums.pop())
-    return Tally(sums[0], digest, np.array(ends, np.uint64))
+    ends, digest = np.zeros(4, np.uint64), 0
+
+    def streams() -> Iterator[np.ndarray]:
+        """Each starts with the last rank of the one before."""
+        nonlocal digest
+        held: list[np.ndarray] = []
+        for ranks, hashes in token_blocks(runs, top, 2**16):  # which stay in cache
+            if held:
+                digest += pair_digest(ends[3:], hashes[:1])
+            else:
+                ends[0], ends[2] = ranks[0], hashes[0]
+            digest += pair_digest(hashes[:-1], hashes[1:])
+            ends[1], ends[3] = ranks[-1], hashes[-1]
+            if sum(map(len, held)) >= _SORTED_AT_ONCE:
+                yield np.concatenate(held)
+                held = [held[-1][-1:]]
+            held.append(ranks)
+        yield np.concatenate(held)
+
+    pairs = added_up(count_matrix(ranks[:-1], ranks[1:], size, kind) for ranks in streams())
+    return Tally(pairs, digest, ends)
 
 
 def join(tallies: list[Tally]) -> tuple[sparse.csr_array, str]:
     """The whole count matrix and its hash. The last token of all is followed by the first."""
     size = tallies[0].pairs.shape[0]
-    ends = np.concatenate([tally.ends for tally in tallies])
+    ends = np.array([tally.ends for tally in tallies])
     before = np.roll(ends, 1, axis=0)
     digest = sum(tally.digest for tally in tallies) + pair_digest(before[:, 3], ends[:, 2])
     first, second = before[:, 1].astype(np.int32), ends[:, 0].astype(np.int32)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rfcube.arrays import spans
 from rfcube.data.counting import storage
 from rfcube.data.files.formats import batches_of
 from rfcube.data.files.parts import Part
@@ -38,19 +39,24 @@ def bytes_of(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def save_run(path: Path, tokens: Tokens, facts: dict[str, Any], parts: int) -> None:
-    """Its words are saved in parts, so that the corpus's can be counted a part at a time."""
+    """Its words are saved in parts, so that the corpus's can be counted a part at a time.
+
+    "order" has the id of each word, as they are saved.
+    """
     words, ids = tokens
     ends = words.take(ids[[0, -1]]).to_pylist() if len(ids) else []
-    counts = np.bincount(ids, minlength=len(words))
-    kind, cuts = np.uint16 if len(counts) <= 2**16 else np.uint32, [0, len(words)]
+    counts = np.zeros(len(words), np.int64)
+    for span in spans(len(ids), 2**20):  # NumPy widens what it counts
+        counts += np.bincount(ids[span], minlength=len(words))
+    order, cuts = np.arange(len(words)), [0, len(words)]
     if parts > 1 and len(ids):
         order = np.flatnonzero(counts)
         part = _part_of(words.take(order), parts)
-        order, renumbered = order[np.argsort(part, kind="stable")], np.zeros(len(words), kind)
-        renumbered[order] = np.arange(len(order))
-        words, counts, ids = words.take(order), counts[order], renumbered.take(ids)
+        order = order[np.argsort(part, kind="stable")]
+        words, counts = words.take(order), counts[order]
         cuts = [0, *np.bincount(part, minlength=parts).cumsum()]
-    arrays = {"ids": ids.astype(kind, copy=False)}
+    kind = np.min_scalar_type(len(tokens.words))
+    arrays = {"ids": ids.astype(kind, copy=False), "order": order.astype(kind)}
     for number, (start, stop) in enumerate(itertools.pairwise(cuts)):
         arrays[f"words.{number}"] = words[start:stop]
         arrays[f"counts.{number}"] = storage.narrowest(counts[start:stop])

@@ -131,12 +131,12 @@ def _cut_at_lines(part: Part, size: int) -> Iterator[Part]:
 def pieces_of(files: list[Located], settings: Settings, size: int, log: Log) -> list[list[Part]]:
     """The corpus in order, as pieces of about `size` bytes wherever it can be cut."""
     pieces: list[list[Part]] = []
-    room = 0
+    room = -1
     for file in files:
         for member in _members(file, log):
             layout = _line_layout(member, settings) if member.size >= 2 * size else None
             for part in _cut_at_lines(replace(member, layout=layout), size) if layout else [member]:
-                if room <= 0 or part.size >= size:
+                if part.size > room:
                     pieces.append([])
                     room = size
                 pieces[-1].append(part)
