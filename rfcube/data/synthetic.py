@@ -111,7 +111,7 @@ def _successor_counts(
     if many.all():
         return _Successors(lengths, slots, counts)
     narrow = np.int32 if m * len(totals) < 2**31 else np.int64  # which sorts twice as fast
-    edges = m * np.arange(len(totals) + 1, dtype=narrow)
+    edges: Any = m * np.arange(len(totals) + 1, dtype=narrow)
     drawn = edges[:-1].repeat(totals * ~many)
     drawn += categories(rng, len(drawn), weights)
     drawn, repeats = np.unique(drawn, return_counts=True)
