@@ -1,11 +1,12 @@
 """Control of the BLAS libraries' own threads."""
 
 import functools
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from rfcube import machine
 
 
 class _SerialBlas:
@@ -32,8 +33,7 @@ class _SerialBlas:
         """The cores of this process, less any limit that the user has set on BLAS."""
         with self._lock:
             usual = self._usual if self._fits else [lib.num_threads for lib in self._libraries]
-        affinity = getattr(os, "sched_getaffinity", None)
-        return min([len(affinity(0)) if affinity else os.cpu_count() or 1, *filter(None, usual)])
+        return min([len(machine.cores()), *filter(None, usual)])
 
     @contextmanager
     def lifted(self, threads: int) -> Iterator[None]:
