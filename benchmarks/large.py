@@ -89,7 +89,9 @@ def projection(size, d=10**7, width=32_768, machines=64, cores=16, room=64e9, li
     draw = best_seconds(lambda: omega.block(np.arange(2048), columns, one)) / 2**17
     fit = best_seconds(lambda: rfcube.regret_curve(counts, size, device=one))
     rate, triangle = fit_flops(16 * size, size) / fit, 4 * width**2
-    parts = machines * math.ceil(4 * d * width / block_bytes(width, room, cores, True) / machines)
+    parts = machines * math.ceil(
+        4 * d * width / block_bytes(width, room, Device(cores), True) / machines
+    )
     draws = 1 + parts * (1 - (1 - 1 / parts) ** 10)  # the rate includes one more
     stages = {
         "products": 2 * d * width**2 / rate / machines / cores,

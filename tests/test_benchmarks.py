@@ -9,7 +9,12 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
-SCRIPTS = {path.stem for path in FOLDER.glob("*.py")} - {"__main__", "timing", "plain_counts", "gpu"}
+SCRIPTS = {path.stem for path in FOLDER.glob("*.py")} - {
+    "__main__",
+    "timing",
+    "plain_counts",
+    "gpu",
+}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")

@@ -106,7 +106,9 @@ def test_every_measure_matches_the_cpu(gpu, tmp_path, monkeypatch, truncated):
 
 
 def test_a_fibre_too_large_for_the_card_runs_on_the_cpu(gpu, tmp_path, monkeypatch):
-    card = hosts.Card(None, "card", 130 * 2**20, 1e14)
+    card = hosts.Card(None, "card", 160 * 2**20, 1e14)
+    monkeypatch.setattr(Gpu, "chunk", 2**17)
+    monkeypatch.setattr(Gpu, "least_block", 512)
     monkeypatch.setattr(hosts, "_card", lambda device: card)
     monkeypatch.setattr(schedule.Schedule, "needs_processes", False)
     monkeypatch.setattr(schedule.Schedule, "_is_large", lambda self, job: True)

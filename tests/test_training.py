@@ -221,7 +221,7 @@ def test_the_plan_s_memory_is_enough(name, embedding, d, N):
     request, fibre, grids = prepared(
         name, ["regret", "test_loss"], {"embedding": embedding}, **sweep
     )
-    planned = Pricing(request, 1, 1e12).price(*request.blocks, Known()).memory
+    planned = Pricing(request, Device(1), 1e12).price(*request.blocks, Known()).memory
     tracemalloc.start()
     evaluate(fibre, grids)
     peak = tracemalloc.get_traced_memory()[1]

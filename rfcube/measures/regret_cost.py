@@ -3,7 +3,6 @@
 import math
 
 from rfcube.measures.shape import Cost, InBlocks, Shape
-from rfcube.model.device import Device
 from rfcube.model.memory import block_bytes, least_pass_bytes, resident_floats
 from rfcube.model.precision import heavy_rows
 from rfcube.model.regret import allows_passes, reflection_counts, resident_bound
@@ -29,8 +28,8 @@ def _product_flops(shape: Shape, width: int) -> float:
 
 def factor_floats(shape: Shape, width: int) -> float:
     """An upper bound on what a factorisation at this width holds in float64."""
-    device = Device(shape.threads)
-    return resident_bound(shape.tail, shape.expected_seen, shape.seen, shape.words, width, device)
+    sizes = shape.expected_seen, shape.seen, shape.words, width
+    return resident_bound(shape.tail, *sizes, shape.device)
 
 
 def _resident_cost(shape: Shape, width: int, heavy: int) -> Cost:
@@ -39,21 +38,21 @@ def _resident_cost(shape: Shape, width: int, heavy: int) -> Cost:
         flops = (3.2 * seen**2 + _product_flops(shape, width)) * seen + _DRAW * shape.seen * width
         return Cost(flops, factor_floats(shape, width))
     if heavy and tries[0] == 0:
-        floats = resident_floats(shape.seen, shape.words, width, Device(shape.threads), heavy)
+        floats = resident_floats(shape.seen, shape.words, width, shape.device, heavy)
         return Cost(_fast_flops(shape, width, 0, True), floats)
     return Cost(_fast_flops(shape, width, tries[0], False), factor_floats(shape, width))
 
 
 def pass_counts(shape: Shape, width: int, is_single: bool) -> tuple[int, float]:
     """The blocks of next words of a fit in passes, and how often it draws each entry of Ω."""
-    block = block_bytes(width, 8 * shape.room, shape.threads, bool(shape.hands))
+    block = block_bytes(width, 8 * shape.room, shape.device, bool(shape.hands))
     held = min(shape.words, shape.pairs) * width * (4 if is_single else 8) + 200 * shape.pairs
     parts = max(1, shape.hands) * math.ceil(held / block / max(1, shape.hands))
     return parts, 2 + parts * (1 - (1 - 1 / parts) ** (shape.pairs / shape.expected_seen))
 
 
 def _passes_cost(shape: Shape, width: int, is_single: bool) -> InBlocks:
-    least = least_pass_bytes(width, shape.threads, bool(shape.hands)) / 8
+    least = least_pass_bytes(width, shape.device, bool(shape.hands)) / 8
     flops = _fast_flops(shape, width, 0, is_single)
     if least > shape.room:
         return InBlocks(flops, least)
@@ -70,8 +69,8 @@ def curve_cost(shape: Shape) -> Cost:
     fitted = shape.widths[shape.widths < round(shape.seen)] if shape.full_rank else shape.widths
     if (width := int(fitted.max(initial=0))) <= shape.known_width:
         return Cost(0, 0)
-    seen, device = shape.expected_seen, Device(shape.threads)
-    heavy = heavy_rows(shape.tail, seen, width, device) if shape.is_noise else 0
+    seen = shape.expected_seen
+    heavy = heavy_rows(shape.tail, seen, width, shape.device) if shape.is_noise else 0
     cost = _resident_cost(shape, width, heavy)
     if not shape.full_rank:  # such an Ω is held whole, and so may be a basis for its columns
         return cost.plus((0, (shape.contexts + shape.seen) * width))

@@ -72,6 +72,14 @@ SCORES = {
 }
 
 
+def accuracy_floats(shape: Shape) -> float:
+    """What the blocks of word scores hold."""
+    return (
+        max(2**22, 32 * min(shape.device.chunk, shape.contexts * shape.words / 8))
+        + 1024 * shape.words
+    )
+
+
 def scoring_cost(shape: Shape, columns: np.ndarray, models: int, multiplied: float) -> Cost:
     """Of the scores other than regret, for `Linear` models with these numbers of columns.
 
@@ -83,5 +91,5 @@ def scoring_cost(shape: Shape, columns: np.ndarray, models: int, multiplied: flo
         cost = cost.plus((flops, (2 * sizes + 2 * models) * columns.max()))
     if accuracies := sum("accuracy" in score for score in shape.scores):
         flops = shape.contexts * shape.words * (2 * multiplied + 120 * (models + 2))
-        cost = cost.plus((accuracies * flops, 2**22 + 1024 * shape.words))
+        cost = cost.plus((accuracies * flops, accuracy_floats(shape)))
     return cost

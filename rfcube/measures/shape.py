@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rfcube.model.device import Device
+
 
 class Shape(NamedTuple):
     """The sizes of one fibre, as expected before it is drawn.
@@ -26,8 +28,8 @@ class Shape(NamedTuple):
         d.
     pairs : float
         Distinct pairs, of the sample or of its truth if that is needed and has more.
-    threads : int
-        That one fit may use.
+    device : Device
+        Its sizes, such as the `threads` that one fit may use. It is not for computing.
     tail : callable
         The weight of the contexts after the k most frequent.
     full_rank, one_hot : bool
@@ -42,6 +44,8 @@ class Shape(NamedTuple):
         The float64 values that it may hold: on one machine, or with `hands` on each worker.
     hands : int
         The workers that would share its blocks, or 0. A cost that can be shared is an `InBlocks`.
+    speedup : float
+        A GPU's flops in the time of one flop of its host; 1 on the CPU.
     """
 
     widths: np.ndarray
@@ -52,7 +56,7 @@ class Shape(NamedTuple):
     contexts: float
     words: int
     pairs: float
-    threads: int
+    device: Device
     tail: Callable[[int], float]
     full_rank: bool
     one_hot: bool
@@ -61,6 +65,16 @@ class Shape(NamedTuple):
     is_arrow: bool = False
     room: float = math.inf
     hands: int = 0
+    speedup: float = 1.0
+
+    @property
+    def threads(self) -> int:
+        return self.device.threads
+
+    @property
+    def call(self) -> float:
+        """The flops that take as long as starting one library function."""
+        return 4e4 * self.device.call_cost * self.speedup
 
     @property
     def width(self) -> int:

@@ -12,7 +12,7 @@ from rfcube.measures.models import Model
 from rfcube.measures.scores import scoring_cost
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.cross_entropy import block_rows
-from rfcube.model.device import Array, Device
+from rfcube.model.device import Array
 from rfcube.model.softmax import MOST_STEPS, NotConvergedError, SoftmaxFit, Solution, solve_softmax
 from rfcube.model.word_classes import WordClasses
 from rfcube.model.word_hessians import kept_contexts
@@ -85,12 +85,13 @@ def _cost(shape: Shape) -> Cost:
     for width in widths.tolist():
         steps = sum(_expected_steps(shape, width, ridge) for ridge in ridges.tolist())
         passes = steps * (1.05 + 0.25 * tested) + len(ridges) * (4 + 3 * tested)
-        one_pass = classes * (shape.expected_seen * (2 * width + 60) + 800 * width + 1e5) + 2e7
+        one_pass = classes * (shape.expected_seen * (2 * width + 60) + 800 * width + 1e5)
+        one_pass += 500 * shape.call
         setting_up = width * (30 * shape.pairs + 6 * shape.contexts * width + 20 * width**2)
         flops += passes * one_pass + len(ridges) * setting_up
     words, width = int(min(shape.words, shape.pairs + 1)), shape.width
     floats = words * width * (36 + kept_contexts(shape.seen, width) / 2 + 8 * shape.threads)
-    floats += shape.threads * (words * block_rows(words, Device(1)) + 2**19) + 8 * width**2
+    floats += shape.threads * (words * block_rows(words, shape.device) + 2**19) + 8 * width**2
     floats += (7 * shape.contexts + 3 * shape.words) * width + 16 * shape.pairs + 300 * words
     accuracies = shape._replace(scores=tuple(x for x in shape.scores if "accuracy" in x))
     cells, multiplied = len(widths) * len(ridges), widths.sum() * len(ridges)

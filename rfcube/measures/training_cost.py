@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from rfcube.measures.scores import accuracy_floats
 from rfcube.measures.shape import Cost, Shape
-
-_CALL = 4e4  # of one NumPy function
 
 
 def _size(shape: Shape, width: float) -> float:
@@ -24,11 +23,11 @@ def _sign(shape: Shape, width: float) -> float:
     taken = np.minimum(steps[-1], 16 + reach / (1 + reach / (steps[-1] + 1)))
     taken += 3 * (np.diff(steps, prepend=0) % 2).sum()
     slowest = np.minimum(steps[-1], 16 + 1 / shape.labels["rate"])
-    return (_product(shape, width) + 80 * size) * taken.sum() + 12 * _CALL * slowest.sum()
+    return (_product(shape, width) + 80 * size) * taken.sum() + 12 * shape.call * slowest.sum()
 
 
 def _adam(shape: Shape, width: float) -> float:
-    step = _product(shape, width) + 100 * _size(shape, width) + 10 * _CALL
+    step = _product(shape, width) + 100 * _size(shape, width) + 10 * shape.call
     return step * shape.labels["steps"][-1] * len(shape.labels["rate"])
 
 
@@ -37,9 +36,12 @@ def _sgd(shape: Shape, width: float) -> float:
     # A context counts once in a batch, so at most its k commonest and the pairs of the others.
     heads = 2 ** np.arange(int(shape.seen).bit_length())
     distinct = np.min([k + batch * shape.tail(k) / shape.tail(0) for k in heads.tolist()], axis=0)
-    row = 0 if shape.one_hot else 4 * width**2 + 300 * width + 3e4 * (batch <= 24)
-    step = (5e3 + 20 * width * (not shape.one_hot)) * batch + row * np.minimum(distinct, batch)
-    stretches = len(steps) * len(batch) * (_product(shape, width) + 200 * _CALL)
+    row = 0 if shape.one_hot else 4 * width**2 + 300 * width + 0.75 * shape.call * (batch <= 24)
+    step = (5e3 * shape.speedup + 20 * width * (not shape.one_hot)) * batch + row * np.minimum(
+        distinct, batch
+    )
+    step += 12 * shape.call * (batch > 24) * (not shape.one_hot)
+    stretches = len(steps) * len(batch) * (_product(shape, width) + 200 * shape.call)
     return (float(steps[-1]) * step.sum() + stretches) * len(shape.labels["rate"])
 
 
@@ -51,10 +53,10 @@ def training_cost(name: str, shape: Shape) -> Cost:
     for width in shape.widths.astype(float):
         dense = width * (not shape.one_hot)
         setup = shape.contexts * dense * (2 * dense + 300) + shape.pairs * (20 * dense or 1500)
-        scores = losses * (_product(shape, width) + 100 * _size(shape, width) + 60 * _CALL)
+        scores = losses * (_product(shape, width) + 100 * _size(shape, width) + 60 * shape.call)
         scores += accuracies * shape.contexts * shape.words * (2 * dense + 240)
         flops += run(shape, width) + losses * setup + models * scores
     size, dense = _size(shape, shape.width), shape.width * (not shape.one_hot)
     floats = (6 + 2 * losses) * size + (3 * shape.contexts + 6 * dense) * dense + 2**21
     floats += (4 + 4 * losses) * shape.pairs + 16 * shape.labels.get("batch", [0])[-1]
-    return Cost(flops, floats + bool(accuracies) * (2**22 + 1024 * shape.words))
+    return Cost(flops, floats + bool(accuracies) * accuracy_floats(shape))

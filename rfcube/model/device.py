@@ -64,6 +64,8 @@ class Device:
     chunk = 2**17  # entries of Ω drawn at once: they stay in cache
     least_block = 512
     sparse_cost = 16  # dense multiply-adds that take as long as a sparse one
+    call_cost = 1  # of starting a library function, in NumPy's
+    keeps_targets = False  # for the next seed, since they are dear to send
     tiles_to_panel = 4  # `syrk` wastes nothing on the diagonal, so panels can be wide
     order = "C"  # of a matrix that is multiplied a range of columns at a time
     crew: Crew | None = None  # other processes, with this room and these threads each
@@ -100,7 +102,12 @@ class Device:
 
     def gains_from_single(self, seen: float, width: int) -> bool:
         """Whether a fit is large enough for float32 to repay the check that it needs."""
-        return width >= 128 and seen * width**2 >= 2**30 and self.keeps_24_bits
+        return width >= 128 and seen * width**2 >= 2**30 and self.favours_single
+
+    @functools.cached_property
+    def favours_single(self) -> bool:
+        """Whether its products are faster in float32, and keep that type's digits."""
+        return True
 
     @functools.cached_property
     def keeps_24_bits(self) -> bool:
@@ -167,26 +174,49 @@ class _GpuSparse:
 
 
 class Gpu(Device):
-    """The current CUDA device, through CuPy."""
+    """The current CUDA device, through CuPy, which is imported only once it computes.
+
+    A plan gives `favours_single`, and then reads its sizes with no GPU at hand.
+    """
 
     name = "gpu"
     chunk = 2**24
     least_block = 8192
     sparse_cost = 30
+    call_cost = 15
+    keeps_targets = True
     tiles_to_panel = 1
     order = "F"  # CuPy copies an operand that is not contiguous
 
-    def __init__(self) -> None:
+    def __init__(self, favours_single: bool | None = None) -> None:
+        self.threads = 1
+        if favours_single is not None:
+            self.favours_single = favours_single
+
+    @functools.cached_property
+    def xp(self) -> Any:
         import cupy
+
+        return cupy
+
+    @functools.cached_property
+    def _cupyx(self) -> Any:
         import cupyx.cusparse
         import cupyx.scipy.linalg
         import cupyx.scipy.sparse
         import cupyx.scipy.special
 
-        self.threads = 1
-        self.xp = cupy
-        self.special = cupyx.scipy.special
-        self._cupyx = cupyx
+        return cupyx
+
+    @functools.cached_property
+    def special(self) -> Any:
+        return self._cupyx.scipy.special
+
+    @functools.cached_property
+    def favours_single(self) -> bool:
+        """Not on cards for data centres, whose tensor cores multiply float64 as fast."""
+        ratio = self.xp.cuda.Device().attributes["SingleToDoublePrecisionPerfRatio"]
+        return ratio > 2 and self.keeps_24_bits
 
     def tile(self, width: int) -> int:
         return 1024
@@ -216,10 +246,6 @@ class Gpu(Device):
     def invert_upper(self, triangle: Array) -> Array:
         return self._cupyx.scipy.linalg.solve_triangular(triangle, self.xp.eye(len(triangle)))
 
-    def gains_from_single(self, seen: float, width: int) -> bool:
-        ratio = self.xp.cuda.Device().attributes["SingleToDoublePrecisionPerfRatio"]
-        return ratio > 2 and super().gains_from_single(seen, width)
-
     @contextmanager
     def tasks(self, entries: int) -> Iterator[Executor]:
         # By default CuPy's Cholesky returns garbage for a matrix that is not positive definite.
@@ -236,14 +262,14 @@ def _fused(cupy: Any, function: Callable[..., Any]) -> Callable[..., Any]:
 def gpu_problem() -> str | None:
     """Why this process has no working GPU, or None if it has one."""
     try:
-        gpu = Gpu()
+        xp = (gpu := Gpu()).xp
     except ImportError as error:
         return f"CuPy cannot be imported ({error}); install the extra 'cuda12' or 'cuda13'"
     try:
         # CuPy imports with no GPU, and loads each CUDA library only on first use.
-        square = 2 * gpu.xp.eye(2)
+        square = 2 * xp.eye(2)
         product = gpu.sparse(scipy.sparse.csr_array(np.eye(2))) @ (square @ square)
-        gpu.to_host(gpu.xp.linalg.cholesky(product))
+        gpu.to_host(xp.linalg.cholesky(product))
     except Exception as error:
         return f"CuPy is installed but cannot compute ({error})"
     return None

@@ -226,7 +226,7 @@ def passes_curve(
 ) -> np.ndarray:
     """Regret at widths 0, 1, …, `width`; or LinAlgError, if it has lost its digits."""
     crew: Crew = device.crew or Alone(device)
-    room = block_bytes(width, device.room, device.threads, bool(device.crew))
+    room = block_bytes(width, device.room, device, bool(device.crew))
     heavy = precision.heavy if precision else None
     rows = Rows(omega, width, contexts.rows, root_weights(contexts), heavy)
     shares = spans(len(rows), math.ceil(len(rows) / (2 * crew.hands if device.crew else 1)))

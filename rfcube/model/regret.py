@@ -129,7 +129,7 @@ def _curve_in_room(
 
     if not device.crew and 8 * resident_bound(tail, seen, seen, words, width, device) <= room:
         return None
-    least = least_pass_bytes(width, device.threads, bool(device.crew))
+    least = least_pass_bytes(width, device, bool(device.crew))
     # The plan goes by expected counts, and what it accepts must at least be tried.
     sound, precision = allows_passes(tail, seen, width, slack=10), None
     if sound and (precision := choose_precision(contexts, omega, width, device)):

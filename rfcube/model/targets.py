@@ -228,14 +228,14 @@ class Targets:
     ) -> Iterator[Any]:
         """Run a task on each block, made for an X of this width, with at least `dense` in its head.
 
-        Blocks are in float64 unless a precision is given. On a GPU they stay, for the next seed.
+        Blocks are in float64 unless a precision is given. The device may keep them.
         """
         blocks = self._word_blocks(width, precision)
         starts = [int(block.words[0]) for block in blocks]
         slicer = _slicer(self._counts, self._crowded, starts) if len(self._crowded) else None
 
         def run(chosen: _Words) -> Any:
-            if self._device.name != "gpu":
+            if not self._device.keeps_targets:
                 return task(self._block(chosen, slicer, width, dense))
             if (key := (chosen.words.tobytes(), *chosen[1:], dense)) not in self._resident:
                 self._resident[key] = self._block(chosen, slicer, width, dense)

@@ -12,6 +12,7 @@ from rfcube import machine
 from rfcube.measures.contract import Grid, Measure
 from rfcube.measures.shape import InBlocks, Shape
 from rfcube.model.blas import serial_blas
+from rfcube.model.device import Device
 from rfcube.run.guessing import Guess, Making, tried_making
 from rfcube.study.blocks import Block, calls_for
 from rfcube.study.request import Request
@@ -67,13 +68,15 @@ class _Part(NamedTuple):
     is_law: bool = False
 
 
-def _sample_price(maker: FibreMaker, block: Block, size: SampleSize, threads: int) -> Price:
+def _sample_price(maker: FibreMaker, block: Block, size: SampleSize, device: Device) -> Price:
     """The constants are seconds or bytes for an entry, as `benchmarks/plan.py` checks them."""
     d, true_pairs = block.point.d, size.true_pairs if needs_truth(block.cells) else 0
     seconds = 1.2e-3 + 1.3e-7 * size.draws + 1.5e-7 * d + 4e-8 * size.distinct_pairs
     seconds += 4e-7 * true_pairs
     held = 100 * (d + true_pairs) + 72 * max(size.distinct_pairs, size.draws) + maker.nbytes
-    held = int(held + 8 * bool(true_pairs) * threads * 2**22)
+    if device.keeps_targets:  # dense, wherever that is faster
+        held += 8 * min(size.seen * d, device.sparse_cost * size.distinct_pairs)
+    held = int(held + 8 * bool(true_pairs) * device.threads * 2**22)
     return Price(seconds, seconds, held, held)
 
 
@@ -89,12 +92,15 @@ def _with_parts(sample: Price, parts: list[_Part]) -> Price:
 
 
 class Pricing:
-    """For fibres that one process computes, with `threads` and `room` bytes."""
+    """For fibres that one process computes, on a device with `room` bytes.
+
+    Seconds are those of one core. A GPU does all but the serial ones `speedup` times as fast.
+    """
 
     _hands = 0
 
-    def __init__(self, request: Request, threads: int, room: float) -> None:
-        self._request, self._threads, self.room = request, threads, room
+    def __init__(self, request: Request, device: Device, room: float, speedup: float = 1) -> None:
+        self._request, self._device, self.room, self._speedup = request, device, room, speedup
         self._guesses: dict[tuple[str, ...], Guess] = {}
         self._tried_making: Callable[..., Making] = functools.lru_cache(32)(tried_making)
 
@@ -141,7 +147,7 @@ class Pricing:
                 contexts=size.rows if tested else seen,
                 words=block.point.d,
                 pairs=max(size.distinct_pairs, tested * size.true_pairs),
-                threads=self._threads,
+                device=self._device,
                 tail=size.tail,
                 full_rank=making.omega.full_rank(int(seen)),
                 one_hot=making.is_one_hot and not maker.intercept,
@@ -150,6 +156,7 @@ class Pricing:
                 is_arrow=making.is_one_hot and maker.intercept,
                 room=room // 8,
                 hands=self._hands,
+                speedup=self._speedup,
             )
 
     def _cost_function(self, block: Block, grids: Mapping[Measure, Grid]) -> Callable[..., Any]:
@@ -183,7 +190,7 @@ class Pricing:
     def price(self, block: Block, known: Known) -> Price:
         """Of one fibre of a block."""
         maker = self._request.makers[block.point[:2]]
-        sample = _sample_price(maker, block, size := maker.sampler.size(block.point), self._threads)
+        sample = _sample_price(maker, block, size := maker.sampler.size(block.point), self._device)
         return _with_parts(sample, list(self._parts(block, size, known, self.room - sample.held)))
 
     def culprit(self, block: Block, known: Known) -> tuple[Measure, int, int, Price]:
@@ -213,14 +220,14 @@ class SharedPricing(Pricing):
     """
 
     def __init__(self, request: Request, threads: int, room: float, hands: int) -> None:
-        super().__init__(request, threads, room)
+        super().__init__(request, Device(threads), room)
         self._hands = hands
 
     def price(self, block: Block, known: Known) -> Price:
         if any(x.method.cost is None and not x.is_law for x in block.cells):
             return _NO_ROUTE
         maker = self._request.makers[block.point[:2]]
-        sample = _sample_price(maker, block, size := maker.sampler.size(block.point), self._threads)
+        sample = _sample_price(maker, block, size := maker.sampler.size(block.point), self._device)
         parts = list(self._parts(block, size, known, self.room))
         sent, here = ([x for x in parts if x.in_passes == is_sent] for is_sent in (True, False))
         held = sample.held + max((x.bytes for x in here), default=0)

@@ -28,6 +28,7 @@ class Job:
     has_curves: bool
     price: Price
     shared: Price | None = None  # if workers can share its blocks
+    on_card: Price | None = None  # if there is a GPU
     curves: Sequence[np.ndarray] = ()  # read from the cube just before the job is sent
 
     def part(self, seeds: slice) -> "Job":

@@ -13,11 +13,12 @@ from distributed import Client
 from rfcube import __version__, machine
 from rfcube.errors import RfcubeError, whole_number
 from rfcube.limits import MAX_WORKERS, gibibytes
-from rfcube.model.device import gpu_problem
+from rfcube.model.device import Gpu, gpu_problem
 from rfcube.processes import process_pool
-from rfcube.run.cost import PROCESS_BYTES
+from rfcube.run.cost import PROCESS_BYTES, core_rate
 from rfcube.run.demand import Demand
 
+_GPU_SHARE = 0.3  # of its gemm rate that a fit is taken to reach: low, so that a GPU never loses
 _RESERVED_ADDRESSES = 2**29  # by a worker's threads, their heaps and BLAS
 
 
@@ -28,6 +29,12 @@ class Card(NamedTuple):
     name: str = ""
     memory: int = 0  # for a fit
     rate: float = 0.0  # float64 flops a second
+    favours_single: bool = False
+
+    @property
+    def speedup(self) -> float:
+        """Of a fit, over one core."""
+        return _GPU_SHARE * self.rate / core_rate()
 
 
 class Abilities(NamedTuple):
@@ -63,7 +70,7 @@ def _card(device: str) -> Card:
         return Card(f"the GPU has only {gibibytes(free)} free")
     while (rate := machine.gemm_rate(order, cupy)) > 2 * order**3 / 2e-3 and order < 4096:
         order *= 2  # until a product takes long enough to time
-    return Card(None, card.pci_bus_id, int(0.8 * free), rate)
+    return Card(None, card.pci_bus_id, int(0.8 * free), rate, Gpu().favours_single)
 
 
 def _card_of_a_worker(device: str) -> Card:

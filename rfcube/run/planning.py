@@ -6,6 +6,7 @@ from typing import Any
 from rfcube.cures import cures
 from rfcube.errors import RfcubeError
 from rfcube.limits import gibibytes
+from rfcube.model.device import Device, Gpu
 from rfcube.run import cost
 from rfcube.run.crew import Muster
 from rfcube.run.fibres import Job
@@ -41,7 +42,11 @@ class Plan:
         self.families, self.labels = [x.family for x in request.measures], request.labels
         self.check_against(store)
         roomiest, crew = max(hosts, key=lambda x: capacity(x, device)), Muster.of(hosts, device)
-        self._pricing = cost.Pricing(request, roomiest.threads, capacity(roomiest, device))
+        card = max((host.card for host in hosts), key=lambda card: card.memory)
+        on_cores = cost.Pricing(request, Device(roomiest.threads), roomiest.memory)
+        on_card = cost.Pricing(request, Gpu(card.favours_single), card.memory, card.speedup)
+        self._pricing = on_card if device == "gpu" else on_cores
+        self._on_card = None if card.problem else on_card
         self._sharing = (
             cost.SharedPricing(request, crew.threads, crew.room, crew.hands) if crew.hands else None
         )
@@ -83,7 +88,8 @@ class Plan:
                 shared = shared if shared.memory <= self._sharing.room else None
             if price.memory > room and not shared:
                 raise RfcubeError(self._refusal(block, known))
-        return Job(block, marks, known.width > 0, price, shared)
+            on_card = self._on_card.price(block, known) if self._on_card else None
+        return Job(block, marks, known.width > 0, price, shared, on_card)
 
     def _refusal(self, block: Block, known: cost.Known) -> str:
         measure, width, most, price = self._pricing.culprit(block, known)

@@ -9,7 +9,6 @@ from rfcube.run.crew import Muster
 from rfcube.run.fibres import Job
 from rfcube.run.hosts import Host
 
-_GPU_SHARE = 0.3  # of its gemm rate that a fit is taken to reach: low, so that a GPU never loses
 _START_SECONDS = 4.0  # of worker processes
 
 
@@ -66,20 +65,23 @@ class Schedule:
 
     def _gpu_seconds(self, job: Job, host: Host) -> float:
         """Of one fibre, whose sample is still drawn on one core. Infinite if it has no room."""
-        if job.price.memory > host.card.memory:
+        if job.on_card is None or job.on_card.memory > host.card.memory:
             return math.inf
-        return 0.02 + job.price.wall(_GPU_SHARE * host.card.rate / cost.core_rate())
+        if job.on_card.in_passes > job.price.in_passes:  # which may lose its digits and be refused
+            return math.inf
+        return 0.02 + job.on_card.wall(host.card.speedup)
 
     def uses_gpu(self, job: Job, host: Host) -> bool:
         """Whether a fibre that has a host to itself runs on its GPU."""
         return self.device == "gpu" or self._gpu_seconds(job, host) < job.price.wall(host.threads)
 
     def _alone_seconds(self, job: Job, host: Host) -> float:
-        return min(job.price.wall(host.threads), self._gpu_seconds(job, host))
+        on_gpu = self.uses_gpu(job, host)
+        return self._gpu_seconds(job, host) if on_gpu else job.price.wall(host.threads)
 
     def _shared_seconds(self, price: cost.Price) -> float:
-        crew, card = self.muster, max(host.card.rate for host in self.hosts)
-        on_gpus = crew.gpus * _GPU_SHARE * card / cost.core_rate()
+        crew = self.muster
+        on_gpus = crew.gpus * max(host.card.speedup for host in self.hosts)
         return price.wall((crew.hands - crew.gpus) * crew.threads + on_gpus)
 
     def _is_shared(self, job: Job, shared: cost.Price, total_seconds: float) -> bool:

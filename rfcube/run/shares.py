@@ -14,6 +14,7 @@ import numpy as np
 from rfcube.errors import RfcubeError
 from rfcube.measures.contract import Grid, Measure
 from rfcube.measures.shape import Shape
+from rfcube.model.device import Device
 from rfcube.run.cost import Known, Pricing
 from rfcube.run.guessing import usual_making
 from rfcube.study.blocks import Block
@@ -43,7 +44,7 @@ class _Untimed(Pricing):
     """For a typical core. A measure that gives no cost counts as a fit for each of its labels."""
 
     def __init__(self, request: Request) -> None:
-        super().__init__(request, 1, 2**60)
+        super().__init__(request, Device(1), 2**60)
         self._tried_making = usual_making
 
     def rate(self) -> float:
