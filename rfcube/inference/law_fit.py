@@ -1,7 +1,7 @@
 """α and A fitted through the finite-size law, which finite d does not bias as it does a slope."""
 
 import json
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,13 @@ def _weights(values: np.ndarray, N: np.ndarray) -> np.ndarray:
     return count * np.exp(pooled.min() - pooled).filled(0)
 
 
+@lru_cache(256)  # slices share their starts, and a report fits some of them twice
+def _terms(d: float, n: float, N: tuple[float, ...], *alphas: float) -> np.ndarray:
+    """The law at A = 1 and at A = 0, between which it is linear."""
+    ends = np.array([1, 0]).reshape(2, 1, 1)
+    return averaged_law(d, n, N, np.array(alphas)[:, None], ends, refined=True) + 1e-300
+
+
 def _fit_slice(
     values: np.ndarray,
     d: float,
@@ -85,19 +92,16 @@ def _fit_slice(
     means, without = (np.log(mean[0]) for mean in jackknife_means(values[None]))
     weights = _weights(values, N)
 
-    def terms(alpha: np.ndarray) -> np.ndarray:
-        """The law at A = 1 and at A = 0, between which it is linear."""
-        ends = np.array([1, 0]).reshape(2, 1, 1)
-        return averaged_law(d, n, N, alpha[..., None], ends, refined=True) + 1e-300
+    terms = partial(_terms, d, n, tuple(N))
 
     def model(parameters: np.ndarray, which: Any = None) -> tuple[np.ndarray, np.ndarray]:
         ((alpha, A),) = parameters
-        bias, variance = terms(np.array([alpha, alpha + 1e-6]))
+        bias, variance = terms(alpha, alpha + 1e-6)
         law = A * bias + (1 - A) * variance
         slopes = np.log(law[1] / law[0]) / 1e-6, (bias - variance)[0] / law[0]
         return (np.log(law[0]) - means)[None], np.array([slopes])
 
-    bias, variance = terms(_STARTS)
+    bias, variance = terms(*_STARTS)
     shares = np.geomspace(1e-5, 1, 60)[:, None, None]
     misfit = (np.log(shares * bias + (1 - shares) * variance) - means) ** 2 @ weights
     share, start = np.unravel_index(misfit.argmin(), misfit.shape)
