@@ -1,6 +1,8 @@
 """The `rfcube` command: how it starts and how it ends."""
 
 import argparse
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -27,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels, in an ASCII locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's Ctrl-C
+    gc.set_threshold(50_000)  # loading the libraries makes many objects and little garbage
+    atexit.register(gc.freeze)  # nor is it worth going through them at the end
     try:
         args.action(args)
     except BrokenPipeError:  # as in `rfcube info STORE | head`
