@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from rfcube.errors import one_of, real_number
@@ -24,6 +25,7 @@ from rfcube.inference.seeds import (
     jackknife_margin,
     jackknife_means,
 )
+from rfcube.inference.slices import slices_by_width
 
 _TITLES = {
     "exponent": "b of a·x^−b + c",
@@ -210,3 +212,12 @@ def fit_exponent(
     description = f"least squares on {'log ' * logs}mean; {level:.0%} jackknife over seeds"
     titles = {**_TITLES, "local_slope": f"−d log y / d log {over}"}
     return for_each_slice(fit, values, dim, titles, method=description, pointwise=["local_slope"])
+
+
+def local_slopes(cells: pd.DataFrame) -> pd.DataFrame:
+    """From a table of regrets, a row for each slice and width that has a `local_slope` along N."""
+    frames = [
+        fit_exponent(regret, offset=False)["local_slope"].to_dataframe().reset_index()
+        for regret in slices_by_width(cells)
+    ]
+    return pd.concat(frames, ignore_index=True).dropna(subset="local_slope") if frames else cells

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rfcube.inference.exponents import fit_exponent
+from rfcube.inference.exponents import local_slopes
 from rfcube.inference.law_fit import exponents_of
 from rfcube.inference.regimes import check_regimes
 from rfcube.inference.seeds import seed_margin
-from rfcube.inference.slices import largest_points, slices_by_width
+from rfcube.inference.slices import largest_points
 from rfcube.inference.verdicts import COLUMNS, VERDICTS
 from rfcube.query.cells import cells_of, slice_keys
 from rfcube.query.described import axes_of, laws_of, measures_of, short_title, variables_of
@@ -118,14 +118,6 @@ def _verdicts(cube: xr.Dataset) -> pd.DataFrame:
     return rows.assign(gap=np.where(same, 0, gaps)).astype(labels)
 
 
-def _slopes(cells: pd.DataFrame) -> pd.DataFrame:
-    frames = [
-        fit_exponent(regret, offset=False)["local_slope"].to_dataframe().reset_index()
-        for regret in slices_by_width(cells)
-    ]
-    return pd.concat(frames).dropna(subset="local_slope") if frames else cells
-
-
 def results_of(cube: xr.Dataset) -> Results:
     axes = axes_of(cube)
     renamed = {name: f"{name}_axis" for name in axes if name in COLUMNS}  # as in the verdicts
@@ -145,4 +137,4 @@ def results_of(cube: xr.Dataset) -> Results:
         means[measure] = means_over_seeds(cells, slice_keys(cells), measure, beside, seed_margin)
         if measure == "regret":
             curves = largest_points(cells)
-    return Results(names, means, _verdicts(cube), exponents_of(cube, curves), _slopes(curves))
+    return Results(names, means, _verdicts(cube), exponents_of(cube, curves), local_slopes(curves))
