@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from rfcube.errors import RfcubeError
-from rfcube.inference.exponents import fit_exponent
-from rfcube.inference.slices import slices_by_width
+from rfcube.inference.exponents import local_slopes
+from rfcube.inference.slices import largest_points
 from rfcube.query.cells import slice_keys
 from rfcube.schema import AXES, DIMS, Point
 from rfcube.views import style
@@ -16,13 +16,6 @@ from rfcube.views.curves import each_cell_once, titled
 
 _POINT = list(Point._fields)
 _APART = 0.035  # of the axis, between the markers of datasets that would cover each other
-
-
-def _chosen(cells: pd.DataFrame) -> pd.DataFrame:
-    """For each dataset and α, the largest d and n with three usable widths, or else with most."""
-    widths = cells[cells["regret"] > 0].groupby(_POINT, as_index=False)["N"].nunique()
-    ranked = widths.assign(N=widths["N"].clip(upper=3)).sort_values(["N", "d", "n"])
-    return cells.merge(ranked.drop_duplicates(["dataset", "alpha"], keep="last")[_POINT])
 
 
 def _notes(cells: pd.DataFrame, chosen: pd.DataFrame, slopes: pd.DataFrame) -> list[str]:
@@ -59,11 +52,8 @@ def regime_map(cells: pd.DataFrame) -> Any:
     keys = slice_keys(cells)
     if free := [key for key in keys if key not in DIMS and cells[key].nunique() > 1]:
         raise RfcubeError(f"the regime map has one marker a place: select one {free[0]}")
-    chosen = _chosen(each_cell_once(cells, keys))
-    frames = [
-        fit_exponent(x, offset=False)["local_slope"].to_dataframe() for x in slices_by_width(chosen)
-    ]
-    if not frames or (slopes := pd.concat(frames).reset_index().dropna(subset="local_slope")).empty:
+    chosen = largest_points(each_cell_once(cells, keys))
+    if (slopes := local_slopes(chosen)).empty:
         return style.notice("Exponents need two widths with regret above 0.")
     notes, datasets = _notes(cells, chosen, slopes), sorted(set(slopes["dataset"]))
     if more := datasets[len(style.MARKERS) :]:
