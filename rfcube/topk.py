@@ -1,5 +1,6 @@
 """Top-k hits of a block of scores, on NumPy or CuPy. Ties count by their expected share."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,34 @@ def _largest(scores: Any, count: int, xp: Any) -> Any:
     return xp.sort(xp.partition(scores, -count, axis=1)[:, -count:], axis=1)[:, ::-1]
 
 
+def _leading(holds: Any, top: Any, rows: Any, limits: Any, xp: Any) -> Any:
+    """For how many first entries of each of these rows `holds(entry, limit)`, by bisection."""
+    count, size = xp.zeros_like(rows), top.shape[1]
+    for bit in reversed(range(size.bit_length())):
+        further = xp.minimum(count + 2**bit, size)
+        count = xp.where(holds(top[rows, further - 1], limits), further, count)
+    return count
+
+
 def top_k_hits(scores: Any, pairs: tuple[Any, Any, Any], ks: np.ndarray, xp: Any) -> Any:
-    """For each k, the weight of the (row, word, weight) pairs that are in their row's top k."""
+    """For each k, the weight of the (row, word, weight) pairs that are in their row's top k.
+
+    A pair's weight is spread evenly over the places that it ties for, so one tally serves every k.
+    """
     (rows, words, weights), size = pairs, scores.shape[1]
-    cuts = np.minimum(ks, size)
-    top = _largest(scores, min(int(cuts.max()) + 1, size), xp)
+    most = min(int(ks.max()), size)
+    top = _largest(scores, min(most + 1, size), xp)
     # The best score may be 0; the worst counts up to 1, since a logit can be infinitely low.
-    slack = _TIE * xp.maximum(xp.abs(top[:, :1]), xp.minimum(-scores.min(axis=1)[:, None], 1.0))
-    own, hits = scores[rows, words], xp.zeros(len(ks))
-    for index, k in enumerate(cuts.tolist()):
-        low, high = top[:, k - 1 : k] - slack, top[:, k - 1 : k] + slack
-        above, reached = (top > high).sum(axis=1), (top >= low).sum(axis=1)
-        if len(wider := xp.flatnonzero(reached == top.shape[1])):  # the tie may run on
-            reached[wider] = (scores[wider] >= low[wider]).sum(axis=1)
-        share = ((k - above) / (reached - above))[rows]
-        hits[index] = weights @ xp.where(own > high[rows, 0], 1.0, share * (own >= low[rows, 0]))
-    return hits
+    slack = _TIE * xp.maximum(xp.abs(top[:, 0]), xp.minimum(-scores.min(axis=1), 1.0))
+    own, low = scores[rows, words], top[:, most - 1] - slack
+    if not len(near := xp.flatnonzero(own >= low[rows])):
+        return xp.zeros(len(ks))
+    rows, own, ends = rows[near], own[near], (top >= low[:, None]).sum(axis=1)
+    if len(wider := xp.flatnonzero(ends == top.shape[1])):  # the last tie may run on
+        ends[wider] = (scores[wider] >= low[wider][:, None]).sum(axis=1)
+    above = _leading(operator.gt, top, rows, own + slack[rows], xp)
+    reached = _leading(operator.ge, top, rows, own - slack[rows], xp)
+    reached = xp.where(reached >= most, ends[rows], reached)
+    shares = weights[near] / (reached - above)
+    rises, falls = (xp.bincount(xp.minimum(x, most), shares, most + 1) for x in (above, reached))
+    return (rises - falls).cumsum().cumsum()[xp.asarray(np.minimum(ks, most) - 1)]

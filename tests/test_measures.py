@@ -228,6 +228,17 @@ def test_rounding_breaks_no_tie_in_a_row_whose_best_score_is_0():
     assert_allclose(topk.top_k_hits(scores, pair, np.array([1, 3]), np), [1 / 3, 1])
 
 
+@pytest.mark.parametrize("most", [1, 9, 700])
+def test_every_k_at_once_with_many_ties(most):
+    rng, ks = np.random.default_rng(0), np.arange(1, most + 1)
+    scores = (rng.normal(size=(12, 600)) * 4.0 ** np.arange(-3, 9)[:, None]).round()
+    joint = sparse.random_array(scores.shape, density=0.3, rng=rng)
+    hits = topk.top_k_hits(scores, (joint.row, joint.col, joint.data), ks, np)
+    others, own = scores[joint.row], scores[joint.row, joint.col][:, None]
+    shares = (ks[:, None] - (others > own).sum(axis=1)) / (others == own).sum(axis=1)
+    assert_allclose(hits, shares.clip(0, 1) @ joint.data, rtol=1e-11)
+
+
 def test_a_context_in_an_empty_bucket_scores_its_words_alike(fill):
     sweep = {"d": 40, "n": 30, "N": 35, "seed": 0, "k": [1, 7], "measures": "test_accuracy"}
     cube = fill(sweep, datasets={"zipf": {"embedding": "hashing"}})
