@@ -10,6 +10,7 @@ from scipy import optimize, sparse
 import rfcube
 from rfcube import RfcubeError, laws, sample
 from rfcube.data.synthetic import Rows, true_pairs, zipf_probabilities
+from rfcube.laws import accuracy
 from rfcube.laws.levels import CountLevels
 from rfcube.laws.mixture import scales
 
@@ -170,6 +171,55 @@ def test_accuracy_law_against_dense_fits(thin, N, ridge):
     for test, joint in ((None, counts / PAIRS), (truth, truth)):
         found = laws.accuracy_law(counts, N, ks, rng, test, ridge)
         assert_allclose(found[0], (among_top * joint.toarray()).sum(axis=(1, 2)), rtol=0.03)
+
+
+@pytest.mark.parametrize("ridge", [0, 1e-3, 1e9])
+@pytest.mark.parametrize(("n", "alpha", "rows"), [(900, 1, "sparse"), (1e6, 1.5, "zipf")])
+def test_the_accuracy_law_s_short_lists_change_nothing(n, alpha, rows, ridge, monkeypatch):
+    counts, test = (sample(D, n, alpha, seed=seed, rows=rows) for seed in (0, 1))
+    found = []
+    for cost in (0, np.inf):
+        monkeypatch.setattr(accuracy, "_LISTED_COST", cost)
+        for pairs in (None, test):
+            rng = np.random.default_rng(0)
+            found.append(laws.accuracy_law(counts, [3, 60, D], [1, 2, 12], rng, pairs, ridge))
+    assert_allclose(found[:2], found[2:], rtol=1e-9)
+
+
+def test_the_intercept_s_law_against_a_sum_over_every_context(thin):
+    (p, fitted), truth = dense_problem(thin[0]), thin[1].toarray()
+    widths, ridges = np.arange(1, 200, 5), np.geomspace(1e-7, 1, 9)  # more than share a basis
+    found = np.array(laws.intercept_laws(thin[0], widths, ridges, truth))
+    for i, j in np.random.default_rng(0).integers([40, 9], size=(12, 2)):
+        N, ridge = widths[i], ridges[j]
+        nu = optimize.brentq(
+            lambda x, N, ridge: (p / (p + x)).sum() + ridge * D / x - N,
+            1e-15,
+            1e4,
+            (N, ridge),
+            1e-20,
+        )
+        h = p / (p + nu)
+        mean = (h * fitted).sum(axis=0) / h.sum()
+        a, W = ((fitted - mean) ** 2).sum(axis=1, keepdims=True), h * fitted + (1 - h) * mean
+        noise = (h**2 * a).sum() / (N - (h**2).sum())
+        squares = (W**2).sum(axis=1) + (1 - h[:, 0]) ** 2 * noise
+        test_loss = 1 + truth.sum(axis=1) @ squares - 2 * (truth * W).sum()
+        assert_allclose(found[:, i, j], [(p * (1 - h) ** 2 * (a + noise)).sum(), test_loss], 1e-9)
+
+
+@given(st.integers(1, 8), st.sampled_from([1, 2, 3, 5, 10, 40, 1000]), st.integers(0, 999))
+def test_on_tiny_data_a_law_is_finite_but_at_the_peak(d, n, seed):
+    rng, N = np.random.default_rng(seed), np.arange(1, d + 1)
+    truth = rng.dirichlet(np.full(d * d, 0.3))
+    counts, truth = rng.multinomial(n, truth).reshape(d, d), truth.reshape(d, d)
+    seen = counts.any(axis=1)
+    peak = np.outer((seen.sum() == N) & truth[~seen].any(), [True, False])
+    for law in (laws.ridge_laws, laws.intercept_laws):
+        regret, test_loss = law(counts, N, [0, 1e-9], truth)
+        assert ((test_loss == np.inf) == peak).all()
+        assert np.isfinite([regret[~peak], test_loss[~peak]]).all()
+    assert np.isfinite(laws.descent_laws(counts, N, [0, 1, 99, 1e15], truth)).all()
 
 
 def test_a_cell_of_the_accuracy_law_stands_alone(thin):

@@ -1,8 +1,10 @@
 """The law of top-k accuracy: that of scores drawn as the fits' scores are distributed."""
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from rfcube.arrays import spans
 from rfcube.counts import Contexts
@@ -14,6 +16,7 @@ from rfcube.topk import top_k_hits
 
 _DRAWS = 128  # and as many again, of the opposite sign
 _SCORED = 4096  # rows of scores at a width, beyond one for each context
+_LISTED_COST = 40  # words of a whole row that take as long as one more on each short list
 
 
 def _repeats(q: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -24,6 +27,94 @@ def _repeats(q: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     times = np.minimum(np.ceil(q * _SCORED), 2 * _DRAWS).astype(np.intp)
     context = np.repeat(np.arange(len(q)), times)
     return context, np.arange(len(context)) % (2 * _DRAWS), 1 / times[context]
+
+
+class _Table:
+    """A sparse matrix whose entries can be read at many places at once."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self.matrix, self._lengths = matrix, np.diff(matrix.indptr)
+        self._rows = np.arange(matrix.shape[0]).repeat(self._lengths)
+        self._keys = self._rows * matrix.shape[1] + matrix.indices
+
+    def at(self, rows: np.ndarray, words: np.ndarray) -> np.ndarray:
+        keys = rows * self.matrix.shape[1] + words
+        places = self._keys[:-1].searchsorted(keys)
+        return self.matrix.data[places] * (self._keys[places] == keys)
+
+    def leaders(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The words of each row's largest entries, filled up with word 0; and its next entry."""
+        order, ranks = np.lexsort((-self.matrix.data, self._rows)), np.arange(count + 1)
+        places = order.take(self.matrix.indptr[:-1, None] + ranks, mode="clip")
+        exist = ranks < self._lengths[:, None]
+        return (self.matrix.indices[places] * exist)[:, :-1], (self.matrix.data[places] * exist)[
+            :, -1
+        ]
+
+
+class _Scores(NamedTuple):
+    """At one width. Context k has signal_k π̂_k + spread_k noise[draw]."""
+
+    signal: np.ndarray
+    spread: np.ndarray
+    noise: np.ndarray
+
+
+class _Scorer:
+    """Counts the hits of `_repeats`' rows. A row's top k is sought in a short list first."""
+
+    def __init__(self, fitted: sparse.csr_array, joint: sparse.csr_array, ks: np.ndarray) -> None:
+        self._fitted, self._joint, self._ks = _Table(fitted), _Table(joint), ks
+        self._context, self._draw, self._share = _repeats(joint.sum(axis=1))
+        self._words, self._listed = joint.shape[1], int(1.25 * ks.max()) + 4
+
+    @functools.cached_property
+    def _leaders(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._fitted.leaders(self._listed)
+
+    def hits(self, scores: _Scores) -> np.ndarray:
+        hits, left = np.zeros(len(self._ks)), np.arange(len(self._context))
+        if _LISTED_COST * self._listed < self._words:
+            loudest = np.argpartition(scores.noise, -self._listed - 1)[
+                :, -self._listed - 1 :
+            ].copy()
+            parts = spans(len(left), 2**16 // self._listed + 1)
+            found, unsure = zip(
+                *(self._by_lists(scores, loudest, left[x]) for x in parts), strict=True
+            )
+            hits, left = np.sum(found, axis=0), np.concatenate(unsure)
+        parts = spans(len(left), max(32, 2**19 // self._words))
+        return hits + sum(self._by_all_words(scores, left[part]) for part in parts)
+
+    def _by_all_words(self, scores: _Scores, at: np.ndarray) -> np.ndarray:
+        context = self._context[at]
+        own, pairs = (x.matrix[context].tocoo() for x in (self._fitted, self._joint))
+        dense = scores.noise[self._draw[at]]
+        dense *= scores.spread[context, None]
+        dense[own.row, own.col] += scores.signal[context][own.row] * own.data
+        weights = pairs.data * self._share[at][pairs.row]
+        return top_k_hits(dense, (pairs.row, pairs.col, weights), self._ks, np)
+
+    def _by_lists(
+        self, scores: _Scores, loudest: np.ndarray, at: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The hits of those rows that a short list settles, and the other rows.
+
+        It lists the leaders in π̂ and in noise. No other word beats the next in each, combined.
+        """
+        context, draw, (leaders, following) = self._context[at], self._draw[at], self._leaders
+        signal, spread = scores.signal[context, None], scores.spread[context, None]
+        bound = signal * following[context, None]
+        bound += spread * scores.noise[draw[:, None], loudest[draw, :1]]
+        words = np.sort(np.hstack([leaders[context], loudest[draw, 1:]]))
+        listed = spread * scores.noise[draw[:, None], words]
+        listed += signal * self._fitted.at(context[:, None], words)
+        listed = np.where(np.diff(words, prepend=-1) > 0, listed, bound)  # each counts once
+        ranked = np.sort(listed)
+        least = ranked[:, -self._ks.max(), None] - 1e-6 * np.abs(ranked[:, -1:])  # with any ties
+        rows, places = np.nonzero((listed >= least) & (is_settled := least > bound))
+        weights = self._joint.at(context[rows], words[rows, places]) * self._share[at][rows]
+        return top_k_hits(listed, (rows, places, weights), self._ks, np), at[~is_settled[:, 0]]
 
 
 def accuracy_law(
@@ -39,7 +130,7 @@ def accuracy_law(
 
     Context k is given the scores h_k π̂_k + (1 − h_k) Σ_l g_l h_l π̂_l / √(N − Σ h²), with
     standard normal g. All widths share the draws of g, so a cell does not depend on which others
-    are asked for. It costs about as much as scoring one fit at these widths.
+    are asked for.
 
     Parameters
     ----------
@@ -73,12 +164,8 @@ def accuracy_law(
     totals, p = fitted.sum(axis=1), contexts.totals / contexts.pairs
     fitted.data /= np.repeat(totals, np.diff(fitted.indptr))
     by_word = fitted[contexts.rows].T.tocsr()
-    g = rng.standard_normal((len(contexts), _DRAWS))
-    context, draw, share = _repeats(joint.sum(axis=1))
-    blocks = [
-        (at, fitted[context[at]].tocoo(), joint[context[at]].tocoo())
-        for at in spans(len(context), max(32, 2**19 // words))
-    ]
+    g, noise = rng.standard_normal((len(contexts), _DRAWS)), np.empty((2 * _DRAWS, words))
+    scorer = _Scorer(fitted, joint, np.minimum(ks, words).astype(np.int64))
 
     accuracy = np.tile(np.minimum(ks / words, 1), (len(N), 1))  # at N = 0 all words tie
     ridges = np.full((np.count_nonzero(N), 1), real_number("ridge", ridge, 0, 1e30))
@@ -86,15 +173,9 @@ def accuracy_law(
     for index, (nu,), (slack,) in zip(np.flatnonzero(N), *solved, strict=True):
         h = p / (p + nu)
         room = slack + h @ (nu / (p + nu))
-        noise = (by_word @ (g * h[:, None])).T / np.sqrt(room or 1)
-        noise = np.ascontiguousarray(np.concatenate([noise, -noise]))
+        np.divide((by_word @ (g * h[:, None])).T, np.sqrt(room or 1), out=noise[:_DRAWS])
+        np.negative(noise[:_DRAWS], out=noise[_DRAWS:])
         signal, spread = np.zeros(len(totals)), np.ones(len(totals))
         signal[contexts.rows], spread[contexts.rows] = h, nu / (p + nu)
-        accuracy[index] = 0
-        for at, own, pairs in blocks:
-            scores = noise[draw[at]]
-            scores *= spread[context[at], None]
-            scores[own.row, own.col] += signal[context[at]][own.row] * own.data
-            weighted = pairs.row, pairs.col, pairs.data * share[at][pairs.row]
-            accuracy[index] += top_k_hits(scores, weighted, ks.astype(np.int64), np)
+        accuracy[index] = scorer.hits(_Scores(signal, spread, noise))
     return accuracy

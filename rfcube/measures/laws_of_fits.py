@@ -12,6 +12,7 @@ from rfcube.measures.scores import SCORES
 from rfcube.measures.shape import Cost, Shape
 
 ASSUMED = "iid_embedding", "wide"
+_PEAK = "is infinite at N = S with no ridge, where unseen contexts make the mean loss infinite"
 
 
 def levels_of(fibre: Fibre, test: bool) -> CountLevels:
@@ -52,10 +53,9 @@ def _accuracy_cost(shape: Shape) -> Cost:
 
 
 def _law(score: str, *assumes: str) -> Law:
-    if not SCORES[score].axes:
-        return Law(functools.partial(_losses, score), "", (*ASSUMED, *assumes), losses_cost)
-    function, note = functools.partial(_accuracy, score), "costs about as much as scoring one fit"
-    return Law(function, "", (*ASSUMED, *assumes), _accuracy_cost, note=note)
+    function, cost = (_accuracy, _accuracy_cost) if SCORES[score].axes else (_losses, losses_cost)
+    note = _PEAK * (score == "test_loss")
+    return Law(functools.partial(function, score), "", (*ASSUMED, *assumes), cost, note=note)
 
 
 RIDGE_LAWS = {
