@@ -1,4 +1,4 @@
-"""One model from counts, by any fitter. Least squares loads nothing but NumPy and SciPy."""
+"""One model from counts, by any fitter."""
 
 from typing import Any
 
@@ -73,11 +73,10 @@ def fit(
     if isinstance(fitter, str) and fitter.lower() == "least_squares":
         if labels:
             raise RfcubeError(f"least squares takes no '{min(labels)}'; name a fitter that does")
-        if not (intercept and ridge):
-            omega = WithIntercept(omega) if intercept else omega
-            ridge = 0.0 if ridge is None else ridge
-            return predictor.fit(contexts, N + intercept, seed, omega, chosen, ridge)
-        fitter = "ridge"  # which spares the intercept
+        whole, ridge = WithIntercept(omega) if intercept else omega, 0.0 if ridge is None else ridge
+        if not (intercept and ridge) and whole.buckets(contexts.rows, N) is None:
+            return predictor.fit(contexts, N + intercept, seed, whole, chosen, ridge)
+        fitter = "ridge"  # which spares an intercept, and factorises nothing for a one-hot Ω
     from rfcube.measures.single import fit_with
 
     return fit_with(fitter, contexts, N, seed, omega, bool(intercept), chosen, ridge, labels)

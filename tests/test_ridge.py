@@ -20,6 +20,7 @@ from rfcube.measures.contract import evaluate
 from rfcube.measures.embedders import BUILT_IN_EMBEDDERS, embedder
 from rfcube.measures.fibre import Fibre
 from rfcube.model.device import Device, select_device
+from rfcube.model.embeddings import BucketEmbedding
 from rfcube.model.spectral import largest_curvatures
 from rfcube.schema import Point
 
@@ -31,6 +32,10 @@ RIDGES = [0, 1e-24, 1e-15, 1e-9, 1e-6, 1e-3, 1, 1e12, 1e30]
 def repeating(d, N, rng):
     """Whole numbers, so that its columns repeat exactly. It has rank 7."""
     return rng.integers(-9, 10, (d, 7))[:, np.arange(N) % 7]
+
+
+def one_hot(d, N, rng):
+    return sparse.csr_array((rng.normal(size=d), (np.arange(d), rng.integers(N, size=d))), (d, N))
 
 
 def fibre_of(d, n, alpha, embedding="gaussian", intercept=False, unseen=(), device="cpu"):
@@ -91,6 +96,8 @@ def precise_ridge(fibre, N, ridge):
         ("gaussian", 7.0, False),
         ("gaussian", 4.0, True),
         ("hashing", 4.0, True),
+        ("hashing", 4.0, False),
+        (embedder(one_hot), 1.0, False),
         ("identity", 1.0, False),
         ("identity", 4.0, True),
         (repeating, 4.0, False),
@@ -155,6 +162,23 @@ def test_ordinary_fits_take_the_fast_route_and_ridge_0_is_least_squares(monkeypa
     scored(fibre, "ridge", LOSSES, widths, ridge=np.geomspace(1e-5, 1, 30))
     found = scored(fibre, "ridge", LOSSES + ACCURACIES, widths, ridge=[0, 1e-5])[..., 0]
     assert_allclose(found[1:], scored(fibre, "", LOSSES[1:] + ACCURACIES, widths), 1e-8)
+
+
+@pytest.mark.parametrize("embedding", ["hashing", "identity"])
+def test_a_one_hot_embedding_is_never_made_dense(embedding, monkeypatch):
+    fibre, steps = fibre_of(60, 200, 1.0, embedding), [0, 1, 9]
+    expected = []
+    for N in (7, 50):
+        (X, Y), theta = problem(fibre.counts, omega := fibre.omega(N)), np.zeros((N, 60))
+        for t in range(10):
+            if t in steps:
+                expected.append(dense_scores(fibre, omega @ theta, ((X @ theta - Y) ** 2).sum()))
+            theta -= X.T @ (X @ theta - Y) / np.linalg.norm(X, 2) ** 2
+    monkeypatch.setattr(BucketEmbedding, "block", None)
+    found = scored(fibre, "descent", LOSSES + ACCURACIES, [7, 50], steps=steps)
+    assert_allclose(found.reshape(4, -1).T, expected)
+    unpenalised = scored(fibre, "ridge", LOSSES + ACCURACIES, [7, 50], ridge=[0])[1:, :, 0]
+    assert_allclose(scored(fibre, "", LOSSES[1:] + ACCURACIES, [7, 50]), unpenalised)
 
 
 @pytest.mark.usefixtures("gpu")

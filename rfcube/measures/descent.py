@@ -18,6 +18,7 @@ from rfcube.measures.filtering import (
 from rfcube.measures.fitters import fitter
 from rfcube.measures.formulas import Law
 from rfcube.measures.laws_of_fits import ASSUMED, levels_of, losses_cost
+from rfcube.measures.one_hot import Columns, one_hot_cost
 from rfcube.measures.scores import SCORES
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.spectral import Learning, by_descent, largest_curvatures
@@ -39,6 +40,9 @@ def _descend(fibre: Fibre, widths: np.ndarray, steps: np.ndarray) -> Fits:
     fibre.shared(_TESTED, lambda: "test_loss" in fibre.scores)
     filtering = Filtering(fibre, "steps", steps, learn)
     for nest in fibre.nests(widths):
+        if columns := Columns.of(fibre, nest):
+            yield from filtering.one_hot(nest, columns)
+            continue
         pending = np.ones((len(nest.widths), len(steps)), bool)
         yield from filtering.fast(nest, pending)
         yield from filtering.stable(nest, pending)
@@ -46,6 +50,8 @@ def _descend(fibre: Fibre, widths: np.ndarray, steps: np.ndarray) -> Fits:
 
 def _cost(shape: Shape) -> Cost:
     """t steps are like a ridge of s₁²/t."""
+    if shape.one_hot:
+        return one_hot_cost(shape)
     steps, largest = shape.labels["steps"], (1 - shape.tail(1)) * shape.width / shape.contexts
     trusted = likely_trusted(shape, largest / (1.0 + steps[-1:]))[:, 0]
     tried = shape.widths[: min(trusted.sum() + 1, fast_widths(shape.widths, shape.seen))]
@@ -64,7 +70,10 @@ def _law(score: str, fibre: Fibre, widths: np.ndarray, steps: np.ndarray) -> np.
     known = _curvatures(fibre)
     if len(missing := np.setdiff1d(widths, list(known)).astype(int)):
         for nest in fibre.nests(missing):
-            found = largest_curvatures(fibre.contexts, nest.omega, nest.columns, fibre.device)
+            if columns := Columns.of(fibre, nest):
+                found = np.maximum.accumulate(columns.curvatures)[nest.columns - 1]
+            else:
+                found = largest_curvatures(fibre.contexts, nest.omega, nest.columns, fibre.device)
             known.update(zip(nest.widths.tolist(), found, strict=True))
     rates = [1 / max(known[N], 1e-30) for N in widths.tolist()]
     test = SCORES[score].is_test or fibre.shared(_TESTED, bool)
@@ -74,8 +83,11 @@ def _law(score: str, fibre: Fibre, widths: np.ndarray, steps: np.ndarray) -> np.
 
 
 def _law_cost(shape: Shape) -> Cost:
-    flops, floats = losses_cost(shape)
-    return Cost(5 * flops + 600 * shape.seen * shape.width, floats + 2 * shape.seen * shape.width)
+    (flops, floats), entries = (
+        losses_cost(shape),
+        shape.seen * (1 if shape.one_hot else shape.width),
+    )
+    return Cost(5 * flops + 600 * entries, floats + 2 * entries)
 
 
 _LINE = Variable("unconstrained regret after gradient descent", "detail", legend="unconstrained")

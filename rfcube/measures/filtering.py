@@ -3,18 +3,24 @@
 They take the fast route of `Moments`, and the stable one of `spectra` where that is not trusted.
 """
 
+import functools
+import threading
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rfcube.measures.fibre import Fibre, Nest
-from rfcube.measures.least_squares import regrets
-from rfcube.measures.models import Linear
+from rfcube.measures.least_squares import least_regrets
+from rfcube.measures.models import Linear, Model
+from rfcube.measures.one_hot import Columns, Shrunk
 from rfcube.measures.regret_cost import curve_cost
 from rfcube.measures.scores import scoring_cost
 from rfcube.measures.shape import Cost, Shape
+from rfcube.model.device import Array
 from rfcube.model.moments import MOST_AMPLIFIED, Directions, Moments
+from rfcube.model.predictor import Fit
 from rfcube.model.spectral import Learning, Spectrum, spectra
 
 Fits = Iterator[tuple[dict[str, Any], Any]]
@@ -36,6 +42,41 @@ def moments_of(fibre: Fibre, nest: Nest, width: int) -> Moments:
     return Moments(fibre.contexts, nest.omega, width, fibre.device, fibre.rows, joint)
 
 
+@dataclass(frozen=True, eq=False)
+class _Filtered(Model):
+    """Θ = Z diag(f) Zᵀ XᵀY for each filter f. ΩZ and YᵀXZ are made only if a score needs them."""
+
+    fibre: Fibre
+    moments: Moments
+    directions: Directions
+    filters: np.ndarray
+    regrets: Any  # None if they were not asked for
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @functools.cached_property
+    def _linear(self) -> Linear:
+        features, outputs = self.moments.factors(self.directions)
+        return Linear(self.fibre, features, outputs, self.filters)
+
+    def regret(self) -> np.ndarray:
+        return self.regrets
+
+    def test_loss(self) -> np.ndarray:
+        return self._linear.test_loss()
+
+    def word_scores(self, contexts: Array) -> Iterator[Array]:
+        with self._lock:  # several threads score at once
+            return self._linear.word_scores(contexts)
+
+    def fits(self) -> Iterator[Fit]:
+        device, (omega, pulls) = self.fibre.device, self.moments.unturned
+        panels = [*map(device.to_host, self.directions.panels)]
+        Z = np.hstack([np.pad(x, [(0, omega.shape[1] - len(x)), (0, 0)]) for x in panels])
+        for own in self.filters:
+            theta = pulls @ device.xp.asarray((Z * own) @ Z.T)
+            yield Fit(self.fibre.by_context(omega), device.to_host(theta).T)
+
+
 def trusted_fits(
     fibre: Fibre, moments: Moments, directions: Directions, filters: np.ndarray
 ) -> tuple[np.ndarray, Any]:
@@ -45,8 +86,7 @@ def trusted_fits(
     found, trusted = moments.losses(directions, filters, wanted)
     found = {score: values[trusted] for score, values in found.items()}
     if need_factors and trusted.any():
-        features, outputs = moments.factors(directions)
-        return trusted, Linear(fibre, features, outputs, filters[trusted], found.get("regret"))
+        return trusted, _Filtered(fibre, moments, directions, filters[trusted], found.get("regret"))
     return trusted, found
 
 
@@ -58,6 +98,11 @@ class Filtering(NamedTuple):
     labels: np.ndarray
     learn: Callable[[int, np.ndarray, np.ndarray], Learning]
     centred: bool = False
+
+    def one_hot(self, nest: Nest, columns: Columns) -> Fits:
+        for N, least in zip(nest.widths, least_regrets(self.fibre, nest), strict=True):
+            learning = self.learn(N, self.labels, columns.curvatures[:N])
+            yield {"N": N, self.axis: self.labels}, Shrunk(columns, learning, least)
 
     def fast(self, nest: Nest, pending: np.ndarray) -> Fits:
         """An eigendecomposition for each width. It clears the cells of `pending` that it fits."""
@@ -80,7 +125,7 @@ class Filtering(NamedTuple):
         if not len(at):
             return
         nest = Nest(nest.widths[at], nest.omega, nest.columns[at])
-        least = regrets(fibre, nest) if "regret" in fibre.scores else np.full(len(at), np.nan)
+        least = least_regrets(fibre, nest)
         found = spectra(fibre.contexts, nest.omega, nest.columns, fibre.device, self.centred)
         for N, own, regret in zip(nest.widths, pending[at], least, strict=True):
             labels = self.labels[own]

@@ -11,6 +11,7 @@ from rfcube.measures.contract import Extra, Grid
 from rfcube.measures.fibre import Fibre, Nest
 from rfcube.measures.fitters import fitter
 from rfcube.measures.models import Linear, first_columns
+from rfcube.measures.one_hot import Columns, Shrunk, one_hot_cost
 from rfcube.measures.regret_cost import curve_cost, factor_floats
 from rfcube.measures.regret_details import REGRET_DETAILS, REGRET_LAW
 from rfcube.measures.scores import SCORES, scoring_cost, top_k_accuracy
@@ -19,6 +20,7 @@ from rfcube.model.cholesky import falling_curve
 from rfcube.model.device import Array
 from rfcube.model.factored import FactoredFit, factored_fits
 from rfcube.model.regret import fitted_width, read_curve, whole_curve
+from rfcube.model.spectral import Learning
 from rfcube.schema import Variable
 
 # Orthonormal features are good to 1e-8, so a regret above this share of the baseline keeps 1e-6.
@@ -51,20 +53,33 @@ class _Solutions(Linear):
         return regrets(fibre, self._nest)
 
 
+def least_regrets(fibre: Fibre, nest: Nest) -> np.ndarray:
+    """For a fitter that adds to them what it leaves unlearned; NaN if no regret is asked of it."""
+    return regrets(fibre, nest) if "regret" in fibre.scores else np.full(len(nest.widths), np.nan)
+
+
 def solutions(fibre: Fibre, widths: np.ndarray) -> Iterator[tuple[dict[str, Any], Any]]:
     for nest in fibre.nests(widths):
         if fibre.scores == ("regret",):  # it needs no Θ
             yield {"N": nest.widths}, {"regret": regrets(fibre, nest)}
-            continue
-        further = fibre.rows[len(fibre.contexts) :]
-        for fit in factored_fits(fibre.contexts, nest.omega, nest.columns, fibre.device, further):
-            yield {"N": nest.widths[fit.widths]}, _Solutions(fibre, nest, fit)
+        elif columns := Columns.of(fibre, nest):
+            filters = 1 / np.maximum(columns.curvatures, 1e-290)[None]
+            for N, least in zip(nest.widths, least_regrets(fibre, nest), strict=True):
+                yield {"N": N}, Shrunk(columns, Learning(filters[:, :N], np.zeros((1, N))), least)
+        else:
+            further = fibre.rows[len(fibre.contexts) :]
+            for fit in factored_fits(
+                fibre.contexts, nest.omega, nest.columns, fibre.device, further
+            ):
+                yield {"N": nest.widths[fit.widths]}, _Solutions(fibre, nest, fit)
 
 
 def solutions_cost(shape: Shape) -> Cost:
     """Each width above S has a factorisation of its own."""
     if shape.scores == ("regret",):
         return curve_cost(shape)
+    if shape.one_hot:
+        return one_hot_cost(shape)
     seen, rows, width = shape.seen, shape.contexts, shape.width
     nested, beyond = min(width, seen), shape.widths[shape.widths > shape.expected_seen]
     flops = (seen + rows) * nested**2 + 14 * seen**2 * beyond.sum()

@@ -17,6 +17,7 @@ from rfcube.measures.fitters import fitter
 from rfcube.measures.laws_of_fits import RIDGE_LAWS
 from rfcube.measures.least_squares import solutions, solutions_cost
 from rfcube.measures.models import first_columns
+from rfcube.measures.one_hot import Columns, one_hot_cost
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.spectral import Learning
 
@@ -55,6 +56,9 @@ def _penalised(fibre: Fibre, widths: np.ndarray, ridge: np.ndarray) -> Fits:
     positive = slice(int(ridge[0] == 0), None)
     filtering = Filtering(fibre, "ridge", ridge[positive], learn, fibre.intercept)
     for nest in fibre.nests(widths):
+        if columns := Columns.of(fibre, nest):
+            yield from filtering._replace(labels=ridge).one_hot(nest, columns)
+            continue
         pending = np.ones((len(nest.widths), len(ridge)), bool)
         if _is_by_width(nest.columns[: fast_widths(nest.columns, len(fibre.contexts))], len(ridge)):
             yield from filtering.fast(nest, pending[:, positive])
@@ -68,6 +72,8 @@ def _penalised(fibre: Fibre, widths: np.ndarray, ridge: np.ndarray) -> Fits:
 
 
 def _cost(shape: Shape) -> Cost:
+    if shape.one_hot:
+        return one_hot_cost(shape)
     ridges, widths = shape.labels["ridge"], shape.widths
     fast, trusted = widths[: fast_widths(widths, shape.seen)], likely_trusted(shape, ridges)
     trusted[widths >= shape.expected_seen, 0] &= ridges[0] > 0

@@ -72,24 +72,19 @@ SCORES = {
 }
 
 
-def accuracy_floats(shape: Shape) -> float:
-    """What the blocks of word scores hold."""
-    return (
-        max(2**22, 32 * min(shape.device.chunk, shape.contexts * shape.words / 8))
-        + 1024 * shape.words
-    )
+def accuracy_cost(shape: Shape, models: float, multiplied: float) -> Cost:
+    """For this many models, whose word scores multiply out `multiplied` columns in all."""
+    accuracies = sum(bool(SCORES[score].axes) for score in shape.scores)
+    flops = shape.contexts * shape.words * (2 * multiplied + 120 * (models + 2))
+    block = min(shape.contexts * shape.words, max(8 * shape.device.chunk, 64 * shape.words))
+    floats = 4 * shape.threads * block + 1024 * shape.words
+    return Cost(accuracies * flops, bool(accuracies) * floats)
 
 
 def scoring_cost(shape: Shape, columns: np.ndarray, models: int, multiplied: float) -> Cost:
-    """Of the scores other than regret, for `Linear` models with these numbers of columns.
-
-    They hold `models` models in all, whose word scores multiply out `multiplied` columns.
-    """
-    cost, sizes = Cost(0, 0), shape.contexts + shape.words
-    if "test_loss" in shape.scores:
-        flops = (sizes + 2 * models) * (columns**2.0).sum() + 20 * shape.pairs * columns.sum()
-        cost = cost.plus((flops, (2 * sizes + 2 * models) * columns.max()))
-    if accuracies := sum("accuracy" in score for score in shape.scores):
-        flops = shape.contexts * shape.words * (2 * multiplied + 120 * (models + 2))
-        cost = cost.plus((accuracies * flops, accuracy_floats(shape)))
-    return cost
+    """Of the scores other than regret, for `Linear` models with these numbers of columns."""
+    cost, sizes = accuracy_cost(shape, models, multiplied), shape.contexts + shape.words
+    if "test_loss" not in shape.scores:
+        return cost
+    flops = (sizes + 2 * models) * (columns**2.0).sum() + 20 * shape.pairs * columns.sum()
+    return cost.plus((flops, (2 * sizes + 2 * models) * columns.max()))

@@ -1,35 +1,51 @@
-"""A fitter's model for one set of counts, outside any study."""
+"""A fitter's model, or its scores, for one set of counts outside any study."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
+from scipy import sparse
 
 from rfcube.counts import Contexts
 from rfcube.errors import RfcubeError, one_of
+from rfcube.laws.levels import joint_of
 from rfcube.limits import check_memory
 from rfcube.measures.built_in import FITTERS
-from rfcube.measures.embedders import embedder
+from rfcube.measures.contract import Grid
+from rfcube.measures.embedders import BUILT_IN_EMBEDDERS, embedder
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.fitters import Fitter, fitter
-from rfcube.model.device import Device
+from rfcube.model.device import Device, select_device
 from rfcube.model.embeddings import Embedding
 from rfcube.model.predictor import Fit
 from rfcube.schema import Point
 
 
-class _NoOrigin:
+class _Given:
+    """The origin of counts that come with test pairs, or with nothing."""
+
+    def __init__(self, test: Any = None) -> None:
+        self._test = test
+
     def _lacks(self, *asked: Any) -> NoReturn:
         raise RfcubeError("rfcube.fit has only the counts, so a fitter cannot read fibre.truth")
 
-    truth = collision = population_laws = rarest_share = merged_share = _lacks
+    collision = population_laws = rarest_share = merged_share = _lacks
+
+    def truth(self, point: Point, seed: int) -> sparse.csr_array:
+        return self._lacks() if self._test is None else joint_of(self._test)
+
+
+def _point(contexts: Contexts) -> Point:
+    return Point("counts", contexts.counts.shape[1], round(contexts.pairs), np.nan)
 
 
 class _WholeFibre(Fibre):
     """One whose models score every context."""
 
-    @property
+    @functools.cached_property
     def rows(self) -> np.ndarray:
         seen = self.contexts.rows
         return np.append(seen, np.setdiff1d(np.arange(self.contexts.counts.shape[0]), seen))
@@ -47,8 +63,6 @@ def _on(omega: np.ndarray, found: Fit, spares_first: bool) -> Fit:
 
     With `spares_first` that norm leaves out the first column, of ones, as a ridge does.
     """
-    if np.array_equal(omega, found.omega):
-        return found
     centres = spares_first * omega.mean(axis=0)
     mixing = np.linalg.lstsq(omega - centres, found.omega)[0]
     if spares_first:
@@ -80,8 +94,25 @@ def fit_with(
         uses.append(width)
         return omega
 
-    point = Point("counts", words, round(contexts.pairs), np.nan)
-    fibre = _WholeFibre(point, seed, contexts, _NoOrigin(), embedder(use), intercept, device)
+    fibre = _WholeFibre(
+        _point(contexts), seed, contexts, _Given(), embedder(use), intercept, device
+    )
     # No fitter knows an accuracy without a model.
     (found,) = chosen.model(fibre.afresh(("accuracy",)), N, labels).fits()
-    return _on(fibre.omega(N), found, intercept and bool(ridge)) if uses else found
+    if not uses:
+        return found
+    (nest,), some = fibre.nests(np.array([N])), contexts.rows[:: len(contexts) // 256 + 1]
+    if np.array_equal(nest.omega.matrix(some, N + intercept, Device(1)), found.omega[some]):
+        return found
+    return _on(fibre.omega(N), found, intercept and bool(ridge))
+
+
+def losses_with(
+    name: str, contexts: Contexts, test: Any, seed: int, grid: Grid, scores: Iterable[str]
+) -> dict[str, np.ndarray]:
+    """A built-in fitter's "regret" or "test_loss" on a grid, with a Gaussian Ω."""
+    origin, omega, chosen = _Given(test), BUILT_IN_EMBEDDERS["gaussian"], _as_fitter(name)
+    fibre = Fibre(_point(contexts), seed, contexts, origin, omega, False, select_device("auto"))
+    measures = [chosen.scored(score) for score in scores]
+    values = chosen.compute(fibre, dict.fromkeys(measures, grid)).values
+    return {x.score: values[x.name] for x in measures}

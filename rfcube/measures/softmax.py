@@ -9,7 +9,7 @@ from rfcube.measures.contract import Extra, Grid
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.fitters import FitFailedError, fitter
 from rfcube.measures.models import Model
-from rfcube.measures.scores import scoring_cost
+from rfcube.measures.scores import accuracy_cost
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.cross_entropy import block_rows
 from rfcube.model.device import Array
@@ -93,9 +93,8 @@ def _cost(shape: Shape) -> Cost:
     floats = words * width * (36 + kept_contexts(shape.seen, width) / 2 + 8 * shape.threads)
     floats += shape.threads * (words * block_rows(words, shape.device) + 2**19) + 8 * width**2
     floats += (7 * shape.contexts + 3 * shape.words) * width + 16 * shape.pairs + 300 * words
-    accuracies = shape._replace(scores=tuple(x for x in shape.scores if "accuracy" in x))
     cells, multiplied = len(widths) * len(ridges), widths.sum() * len(ridges)
-    return scoring_cost(accuracies, widths, 2 * cells, multiplied).plus((flops, floats))
+    return accuracy_cost(shape, 2 * cells, multiplied).plus((flops, floats))
 
 
 def _perplexity(fibre: Fibre, values: np.ndarray, grid: Grid) -> dict[str, np.ndarray]:

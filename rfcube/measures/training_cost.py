@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rfcube.measures.scores import accuracy_floats
+from rfcube.measures.scores import accuracy_cost
 from rfcube.measures.shape import Cost, Shape
 
 
@@ -48,15 +48,15 @@ def _sgd(shape: Shape, width: float) -> float:
 def training_cost(name: str, shape: Shape) -> Cost:
     """Of the fitter "sign", "adam" or "sgd", with its scores."""
     models = np.prod([float(len(at)) for at in shape.labels.values()])
-    losses, accuracies = 1 + ("test_loss" in shape.scores), sum("acc" in x for x in shape.scores)
+    losses = 1 + ("test_loss" in shape.scores)
     flops, run = 1000 * shape.pairs * losses, {"sign": _sign, "adam": _adam, "sgd": _sgd}[name]
     for width in shape.widths.astype(float):
         dense = width * (not shape.one_hot)
         setup = shape.contexts * dense * (2 * dense + 300) + shape.pairs * (20 * dense or 1500)
         scores = losses * (_product(shape, width) + 100 * _size(shape, width) + 60 * shape.call)
-        scores += accuracies * shape.contexts * shape.words * (2 * dense + 240)
         flops += run(shape, width) + losses * setup + models * scores
     size, dense = _size(shape, shape.width), shape.width * (not shape.one_hot)
     floats = (6 + 2 * losses) * size + (3 * shape.contexts + 6 * dense) * dense + 2**21
     floats += (4 + 4 * losses) * shape.pairs + 16 * shape.labels.get("batch", [0])[-1]
-    return Cost(flops, floats + bool(accuracies) * accuracy_floats(shape))
+    multiplied = models * shape.widths.sum() * (not shape.one_hot)
+    return accuracy_cost(shape, 2 * models * len(shape.widths), multiplied).plus((flops, floats))

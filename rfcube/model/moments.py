@@ -57,7 +57,7 @@ class Moments:
     """Of the first `width` columns of Ω. `rows` are the seen contexts and then any others.
 
     With `joint`, the test pairs' probabilities on those rows, it gives test losses. With none, it
-    keeps what `factors` needs.
+    keeps Ω and YᵀX as `unturned`, which `factors` needs.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class Moments:
         del weighted
         self._energy = _gram(outputs, device)
         if joint is None:
-            self._factors = features, outputs
+            self.unturned = features, outputs
             return
         self._attainable = Contexts.of(joint).baseline  # by the test pairs' own rows
         tested = np.flatnonzero(np.diff(joint.indptr))
@@ -128,7 +128,7 @@ class Moments:
         with self._device.threaded_blas():
             return [
                 xp.concatenate([factor[:, : len(x)] @ x for x in panels], axis=1)
-                for factor in self._factors
+                for factor in self.unturned
             ]
 
     def _diagonal(self, matrix: Array, panels: list[Array]) -> np.ndarray:
