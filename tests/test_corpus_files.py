@@ -172,7 +172,7 @@ WRONG = {
     "denied.jsonl.zst.tar": (XML, "XML error page"),
     "login.txt": (b"<!DOCTYPE html>\n<html><title>Sign in</title>", "a web page"),
     "latin.txt": (TEXT + "café\n".encode("latin-1"), "line 403: this is not utf-8.*`encoding`"),
-    "utf16.txt": (TEXT.decode().encode("utf-16"), r"line \d+: .*`encoding`"),
+    "utf16.txt": (TEXT.decode().encode("utf-16"), "`encoding`.*'utf-16'"),
     "utf16-no-bom.txt": ("plain words\n".encode("utf-16-le"), "`encoding`"),
     "field.jsonl": (
         jsonl() + b'{"body": "", "id": 1}',

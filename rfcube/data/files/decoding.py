@@ -12,18 +12,17 @@ from rfcube.limits import MAX_RECORD_CHARACTERS
 
 Stretch = tuple[int, str]  # the number of its first line, and its text
 _SAMPLE_BYTES = 4096
-_NOT_CONTROLS = bytes([*range(9, 14), *range(27, 256)])
-_WIDE = re.compile(rb"\xff\xfe|\xfe\xff")  # the byte-order marks of UTF-16
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 
 
 def _refuse_binary(file: OpenFile, sample: bytes) -> None:
-    """Latin-1 decodes anything, but no text has many different control characters."""
-    controls = sample.translate(None, _NOT_CONTROLS)
-    wide = _WIDE.match(sample) or file.settings.encoding.startswith(("utf-16", "utf-32"))
-    if len(set(controls)) >= 8 and 50 * len(controls) > len(sample) and not wide:
+    """Latin-1 decodes anything, but no text has many NULs, or many different control characters."""
+    controls = _CONTROL.findall(sample.decode(file.settings.encoding, "ignore"))
+    varied = len(set(controls)) >= 8 and 50 * len(controls) > len(sample)
+    if varied or 4 * controls.count("\0") > len(sample) + 4:
         raise RfcubeError(
-            f"{file.name} is binary, not text; leave it out with a glob, or if it holds token ids, "
-            "name it .bin"
+            f"{file.name} is binary, not text in this `encoding`. Set that to 'utf-16' if it was "
+            "saved so, name it .bin if it holds token ids, or leave it out with a glob"
         )
 
 
@@ -37,9 +36,6 @@ def decoded(file: OpenFile) -> Iterator[Stretch]:
             _refuse_binary(file, raw[:_SAMPLE_BYTES])
         try:
             text = decoder.decode(raw, final=not raw)
-            # UTF-16 with no byte-order mark is valid UTF-8, with a NUL in every other byte.
-            if at_start and 4 * text[:_SAMPLE_BYTES].count("\0") > len(text[:_SAMPLE_BYTES]) + 4:
-                raise UnicodeError
         except UnicodeError as error:
             good = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
             raise file.error(
