@@ -54,6 +54,24 @@ def test_mixed_kinds_are_refused_with_a_glob_that_works(pack, odd):
     assert (corpus.members or corpus.files)[0].endswith("in/a.txt")
 
 
+@pytest.mark.parametrize(
+    "form", ["{}/part-0.txt", "wiki/wiki.{}.tokens", "{}-00000-of-00001.txt", "dev/set_{}/a.txt"]
+)
+def test_splits_are_not_counted_as_one(pack, form):
+    held_out = {form.format(split): b"held out" for split in ("validation", "Test")}
+    path = pack({form.format("train"): TEXT, **held_out, "README.md": b"about"})
+    with pytest.raises(RfcubeError, match="several splits") as refusal:
+        read_corpus(path)
+    globs = {glob.rsplit("*")[-2]: glob for glob in re.findall("'(.*)' for", str(refusal.value))}
+    assert_counts(read_corpus(globs["train"]), EXPECTED)
+    assert_counts(read_corpus(globs.values()), plain_count([*RECORDS, *["held out"] * 2]))
+
+
+def test_titles_are_not_taken_for_splits(pack):
+    books = dict.fromkeys(["night_train.txt", "test_pilot.txt", "latest.txt"], TEXT)
+    assert_counts(read_corpus(pack(books)), plain_count(RECORDS * 3))
+
+
 def test_a_star_chooses_no_kind_and_a_list_does(tmp_path):
     write_all(tmp_path, {"train.txt": TEXT, "train.jsonl": jsonl(), "train.txt.bak": TEXT})
     with pytest.raises(RfcubeError, match=r"train\*\.jsonl' for train\.jsonl"):

@@ -1,4 +1,4 @@
-"""Which files of a folder or an archive are the corpus. One that mixes kinds is refused."""
+"""Which files of a folder or an archive are the corpus. One that is a mixture is refused."""
 
 import glob
 import os
@@ -20,6 +20,7 @@ _COMPANIONS = {
     ".npy": re.compile(r".*\.csv\.gz"),
 }
 _SUFFIX = re.compile(r"\.[a-z]{1,12}[0-9]?")  # and not the end of news.en-00001 or "Mr. Smith"
+_SPLIT = re.compile(r"(?<![a-z])(train(?:ing)?|val(?:id(?:ation)?)?|dev|test)(?![a-z])", re.I)
 _BACKUP = re.compile(r"(~|\.(bak|orig|old))$", re.I)
 
 
@@ -49,7 +50,7 @@ def only_describes(name: str, kinds: Collection[str]) -> bool:
 
 def natural_order(name: object) -> list[str | int]:
     """Puts shard 2 before shard 10."""
-    parts = re.split(r"([0-9]+)", str(name))
+    parts = re.split(r"([0-9]{1,255})", str(name))
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
@@ -84,17 +85,36 @@ def _globs(place: str, kind: str, names: list[str]) -> str:
     return " ".join(f"'{place}{folders}/{end}'" for end in sorted(ends))
 
 
+def _split_globs(place: str, names: list[str]) -> dict[str, list[str]]:
+    """The files for each split's glob, if all name a split and one of those is for training."""
+    shared = os.path.commonprefix(names).rfind("/") + 1  # noqa: RUF071 (of names, not of paths)
+    found = [_SPLIT.search(name, shared) for name in names]
+    splits = {match[1].lower() for match in found if match}
+    if not all(found) or len(splits) < 2 or not splits & {"train", "training"}:
+        return {}
+    place, globs = os.path.dirname(place) if place.endswith("*") else place, defaultdict(list)  # noqa: PTH120
+    for match in filter(None, found):
+        folders = "/**" * ("/" in match.string[: match.start()].removeprefix("./"))
+        globs[f"'{place}{folders}/*{match[1]}*'"].append(match.string)
+    return globs
+
+
 def refuse_mixed(place: str, entries: Iterable[Entry]) -> None:
+    """Refuse several kinds of file, or training data together with what is held out."""
     kinds = sorted(stated_kinds(entries).items(), key=lambda kind: -len(kind[1]))
     if len(kinds) > 1:
+        problem = f"mixes {len(kinds)} kinds of file, and some may not be the corpus"
+        globs = {_globs(place, kind, names): names for kind, names in kinds[:20]}
+    else:
+        problem = "holds several splits, which would be counted as one corpus"
+        globs = _split_globs(place, kinds[0][1]) if kinds else {}
+    if globs:
         lines = (
-            f"\n  {_globs(place, kind, names)} for {names[0]}"
-            + f" and {len(names) - 1:,} more" * (len(names) > 1)
-            for kind, names in kinds[:20]
+            f"\n  {pattern} for {names[0]}" + f" and {len(names) - 1:,} more" * (len(names) > 1)
+            for pattern, names in globs.items()
         )
         raise RfcubeError(
-            f"{place} mixes {len(kinds)} kinds of file, and some may not be the corpus. "
-            f"Choose with one or more of these globs:{''.join(lines)}"
+            f"{place} {problem}. Choose with one or more of these globs:{''.join(lines)}"
         )
 
 
