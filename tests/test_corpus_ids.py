@@ -1,6 +1,7 @@
 """Token ids: in shards, with an index, and in columns."""
 
 import gzip
+import io
 import struct
 
 import numpy as np
@@ -19,6 +20,7 @@ from corpora import (
     reader,
     write_all,
 )
+from pyarrow import feather, parquet
 
 from rfcube import RfcubeError, read_corpus
 from rfcube.data.files import shards
@@ -158,6 +160,30 @@ def test_a_column_of_ids(read, ends):
         assert corpus.null_records == 1
     with pytest.raises(RfcubeError, match="is `field` right"):
         read("b.parquet", parquet_of([[-100, 5]], "labels"), field="labels")
+
+
+@pytest.mark.parametrize("form", ["parquet", "arrow", "jsonl", "csv"])
+def test_masked_padding_is_left_out(read, form):
+    def padded(ids, pad, left):
+        return [pad] * (30 - len(ids)) + ids if left else ids + [pad] * (30 - len(ids))
+
+    def counted(masks):
+        columns = pa.table({"attention_mask": masks, "input_ids": rows})
+        write = parquet.write_table if form == "parquet" else feather.write_feather
+        write(columns, sink := io.BytesIO())
+        data = {
+            "jsonl": jsonl(columns.to_pylist(), dict),
+            "csv": csv_of([columns.column_names, *zip(masks, rows, strict=True)]),
+        }
+        return read(f"a.{form}", data.get(form, sink.getvalue()), field="input_ids", eos_id=0)
+
+    documents = DOCUMENTS[:40]
+    rows = [padded(ids, 32, at % 2) for at, ids in enumerate(documents)]  # 32 is a real id too
+    masks = [padded([1] * len(ids), 0, at % 2) for at, ids in enumerate(documents)]
+    assert_counts(corpus := counted(masks), plain_count(documents, list, 0))
+    assert f"{sum(mask.count(0) for mask in masks)} ids that pad" in corpus.notes[-1]
+    with pytest.raises(RfcubeError, match="a 0 or a 1 for each"):
+        counted([mask[1:] for mask in masks])
 
 
 @pytest.mark.parametrize(("eos_id", "note"), [(0, "0 never occurs"), (None, "no eos_id")])

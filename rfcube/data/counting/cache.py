@@ -20,7 +20,7 @@ from rfcube.data.files.locating import Located
 from rfcube.data.ngrams import Ngrams
 from rfcube.errors import RfcubeError
 
-_VERSION = 3  # raise it whenever the same files and settings could give other counts or runs
+_VERSION = 4  # raise it whenever the same files and settings could give other counts or runs
 _FACTS = "digest", "null_records", "passed_over", "context", "members", "member_count", "notes"
 
 

@@ -115,8 +115,8 @@ def _notes(facts: list[dict[str, Any]], settings: Settings, log: Log) -> list[st
         notes.append(f"{cause}, so {effect}")
     if settings.separator is not None and not log.separators:
         notes.append(f"the separator {settings.separator!r} never occurs as a line of plain text")
-    if log.padding:
-        notes.append(f"{log.padding:,} ids that pad the ends of shards are not counted")
+    if padding := log.padding + sum(fact["padding"] for fact in of_ids):
+        notes.append(f"{padding:,} ids that pad records or shards are not counted")
     if log.title_lines:
         notes.append(f"{log.title_lines:,} lines above the header of a table are not counted")
     return notes

@@ -87,6 +87,7 @@ class Spill:
             facts["eos"] = eos = NO_ID if self.settings.eos_id is None else self.settings.eos_id
             facts["eos_occurs"] = any((batch.values == eos).any() for batch in ids)
             facts["bounded"] = all(batch.bounds is not None for batch in ids)
+            facts["padding"] = sum(batch.padding for batch in ids)
             tokens = numbered(np.concatenate([ended(batch, eos) for batch in records]))
         else:
             tokens = self.tokenizer(records)

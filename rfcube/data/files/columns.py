@@ -10,35 +10,38 @@ import pyarrow as pa
 from rfcube.arrays import spans
 from rfcube.data.files import records
 from rfcube.data.files.containers import seekable
-from rfcube.data.files.fields import arrow_records, first_step
+from rfcube.data.files.fields import IDS, MASK, arrow_records, first_step, masked_column
 from rfcube.data.files.records import Batch, OpenFile, Records
 from rfcube.errors import RfcubeError
 
 
-def _column(file: OpenFile, names: list[str]) -> tuple[str, str | None]:
+def _columns(file: OpenFile, names: list[str]) -> tuple[list[str], str | None]:
+    """That of `field`, and its mask if it has one; and the rest of `field`."""
     try:
         key, rest = first_step(file.settings.field, names)
     except RfcubeError as error:
         raise RfcubeError(f"{file.name}: {error}") from None
     if names.count(key) > 1:
         raise RfcubeError(f"{file.name} has two columns named '{key}'; rename one")
-    return key, rest
+    return [key, *[MASK] * (key == IDS and names.count(MASK) == 1)], rest
 
 
 def _column_batches(
-    file: OpenFile, arrays: Iterable[pa.Array], path: str | None
+    file: OpenFile, groups: Iterable[pa.RecordBatch], keys: list[str], path: str | None
 ) -> Iterator[Batch]:
     field, stream, row = file.settings.field, file.settings.eos_id is not None, 1
 
-    def load(rows: pa.Array, first: int) -> Records:
+    def load(first: int, rows: pa.Array, *mask: pa.Array) -> Records:
         place = f"{file.name}, from row {first:,}"
         try:
+            rows = masked_column(rows, *mask) if mask else rows
             return arrow_records(rows, path, field, file.name, stream)
         except (RfcubeError, pa.ArrowException) as error:
             raise RfcubeError(f"{place}: {str(error).removeprefix(file.name + ': ')}") from None
 
-    for array in arrays:
-        array.validate(full=True)  # offsets and UTF-8 are taken on trust otherwise
+    for group in groups:
+        (group := group.select(keys)).validate(full=True)  # or offsets and UTF-8 are taken on trust
+        array, *mask = group.columns
         # These two types share buffers among batches, which hides the size of each.
         if pa.types.is_dictionary(array.type):
             array = array.dictionary_decode()
@@ -46,8 +49,8 @@ def _column_batches(
             array = array.cast(pa.large_string())
         row_bytes = array.nbytes // max(len(array), 1) + 1
         for span in spans(len(array), records.BATCH_BYTES // row_bytes + 1):
-            rows = array[span]
-            yield Batch(len(rows) * row_bytes, partial(load, rows, row + span.start))
+            rows = [column[span] for column in (array, *mask)]
+            yield Batch(len(rows[0]) * row_bytes, partial(load, row + span.start, *rows))
         row += len(array)
 
 
@@ -57,9 +60,9 @@ def parquet_batches(file: OpenFile) -> Iterator[Batch]:
     opened = parquet.ParquetFile(
         seekable(file.stream), buffer_size=records.BATCH_BYTES, pre_buffer=False
     )
-    key, rest = _column(file, opened.schema_arrow.names)
-    groups = opened.iter_batches(1024, columns=[key], use_threads=False)
-    return _column_batches(file, (rows[key] for rows in groups), rest)
+    keys, rest = _columns(file, opened.schema_arrow.names)
+    groups = opened.iter_batches(1024, columns=keys, use_threads=False)
+    return _column_batches(file, groups, keys, rest)
 
 
 class _Unfinished(io.RawIOBase):
@@ -86,7 +89,6 @@ def arrow_batches(file: OpenFile, head: bytes) -> Iterator[Batch]:
         groups = opened = pa.ipc.open_stream(
             pa.PythonFile(_Unfinished(file.stream), "r"), options=options
         )
-    key, rest = _column(file, opened.schema.names)
-    yield from _column_batches(file, (rows[key] for rows in groups), rest)
+    yield from _column_batches(file, groups, *_columns(file, opened.schema.names))
     if not is_file and file.stream.read(1):
         raise EOFError("data follows the end of its Arrow stream")

@@ -17,7 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rfcube.data.files.decoding import Stretch, check_length, decoded, whole_lines
-from rfcube.data.files.fields import MissingFieldError, arrow_records, first_step
+from rfcube.data.files.fields import (
+    IDS,
+    MASK,
+    MissingFieldError,
+    arrow_records,
+    first_step,
+    masked_column,
+)
 from rfcube.data.files.records import Batch, OpenFile, Records
 from rfcube.errors import RfcubeError
 
@@ -127,8 +134,10 @@ def _whole_rows(
         first += rows.count(b"\n", 0, end) if held else 0
 
 
-def _texts(file: OpenFile, header: Header, first: int, data: bytes, quoted: bool) -> pa.Array:
-    """A row that is wholly empty, or that repeats the header, is null."""
+def _columns(
+    file: OpenFile, header: Header, first: int, data: bytes, quoted: bool
+) -> list[pa.Array]:
+    """In that of `field`, a row that is wholly empty, or that repeats the header, is null."""
     from pyarrow import csv as arrow_csv
 
     names, uneven = [str(number) for number in range(len(header.names))], []
@@ -164,16 +173,26 @@ def _texts(file: OpenFile, header: Header, first: int, data: bytes, quoted: bool
             f"the header has {len(names)} cells, but this row has {row.actual_columns}; "
             f"a cell that holds {header.delimiter!r} or a line break must be in quotes",
         ) from None
-    texts = columns[header.column].combine_chunks()
+    columns = [column.combine_chunks() for column in columns]
+    texts = columns[header.column]
     for filler in ([""] * len(names), header.names) if len(names) > 1 else ():
         if pc.any(pc.equal(texts, filler[header.column])).as_py():
             texts = pc.if_else(reduce(pc.and_, map(pc.equal, columns, filler)), None, texts)
-            texts = texts.combine_chunks()
-    return texts
+    columns[header.column] = texts
+    return columns
+
+
+def _id_lists(texts: pa.Array) -> pa.Array:
+    numbers = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"[\[\],]", " "))
+    rows = pc.ascii_split_whitespace(numbers)
+    filled = pc.not_equal(rows.values, "")  # splitting "" gives one word
+    bounds = np.append(0, np.cumsum(filled))[rows.offsets]
+    ids = rows.values.filter(filled).cast(pa.int64())
+    return pa.LargeListArray.from_arrays(bounds, ids, mask=texts.is_null())
 
 
 def _records(file: OpenFile, header: Header, first: int, data: bytes, quoted: bool) -> Records:
-    texts = _texts(file, header, first, data, quoted)
+    texts = (columns := _columns(file, header, first, data, quoted))[header.column]
     if header.padded:
         if (at := data.find(f'{header.delimiter} "'.encode())) >= 0:
             problem = "a space before a quote leaves unclear what is quoted; remove such spaces"
@@ -184,16 +203,14 @@ def _records(file: OpenFile, header: Header, first: int, data: bytes, quoted: bo
         return texts
     if not pc.all(pc.match_substring_regex(texts, _LIST_OF_IDS)).as_py():
         return texts
-    numbers = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"[\[\],]", " "))
-    rows = pc.ascii_split_whitespace(numbers)
-    filled = pc.not_equal(rows.values, "")  # splitting "" gives one word
     try:
-        ids = rows.values.filter(filled).cast(pa.int64())
-    except pa.ArrowInvalid as error:
+        ids = _id_lists(texts)
+        if header.names[header.column] == IDS and MASK in header.names:
+            mask = pc.if_else(texts.is_null(), None, columns[header.names.index(MASK)])
+            ids = masked_column(ids, _id_lists(mask))
+    except (pa.ArrowInvalid, RfcubeError) as error:
         raise RfcubeError(f"{file.name}: a list of token ids is not whole ({error})") from None
-    bounds = np.append(0, np.cumsum(filled))[rows.offsets]
-    lists = pa.LargeListArray.from_arrays(bounds, ids, mask=texts.is_null())
-    return arrow_records(lists, None, file.settings.field, file.name, False)
+    return arrow_records(ids, None, file.settings.field, file.name, False)
 
 
 def delimited_batches(file: OpenFile, kind: str) -> Iterator[Batch]:

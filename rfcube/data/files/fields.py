@@ -15,10 +15,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rfcube.data.files.records import Records, TokenIds
+from rfcube.data.files.records import MASKED, Records, TokenIds
 from rfcube.errors import RfcubeError
 
+IDS, MASK = "input_ids", "attention_mask"  # as Hugging Face's tokenisers name them
 _JOINT = "\n\n"
+_UNLIKE_MASK = f"'{MASK}' must have a 0 or a 1 for each of '{IDS}'"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 _STRINGS = pa.string(), pa.large_string(), pa.string_view(), pa.null()
@@ -85,12 +87,37 @@ def _gather(value: Any, path: str | None, field: str, found: list[Any]) -> None:
             raise missed[0]
 
 
+def _masked_json(ids: Any, mask: Any) -> Any:
+    if type(ids) is not list or type(mask) is not list or 0 not in mask:
+        return ids
+    if len(ids) != len(mask):
+        raise RfcubeError(_UNLIKE_MASK)
+    return [token if kept else MASKED for token, kept in zip(ids, mask, strict=True)]
+
+
+def masked_column(ids: pa.Array, mask: pa.Array) -> pa.Array:
+    """Lists of token ids, with `MASKED` where the mask has 0."""
+    if not all(isinstance(column.type, _LISTS) for column in (ids, mask)):
+        return ids
+    if not pa.types.is_integer(ids.type.value_type):
+        return ids
+    lengths, expected = (pc.list_value_length(column).fill_null(0) for column in (mask, ids))
+    if not np.array_equal(lengths, expected):
+        raise RfcubeError(_UNLIKE_MASK)
+    values = pc.if_else(mask.flatten().cast(pa.bool_()), ids.flatten().cast(pa.int64()), MASKED)
+    return pa.LargeListArray.from_arrays(
+        np.append(0, np.cumsum(lengths)), values, mask=ids.is_null()
+    )
+
+
 def json_value(record: Any, field: str) -> "str | array[int] | None":
     """The text or the ids of a parsed record."""
     if type(record) is dict and type(text := record.get(field)) is str:
         return text
     if type(record) in (int, float, bool):
         raise RfcubeError(f"a record must be a JSON object, list or string, not {record}")
+    if field == IDS and type(record) is dict and IDS in record:
+        record = {IDS: _masked_json(record[IDS], record.get(MASK))}
     found: list[Any] = []
     bare = type(record) is str or (type(record) is list and dict not in map(type, record))
     _gather(record, None if bare else field, field, found)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from rfcube.errors import RfcubeError, whole_number
 
 BATCH_BYTES = 2**20
+MASKED = -(2**63)  # stands for an id of a record that its attention mask calls padding
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,20 @@ class TokenIds:
     values: np.ndarray
     bounds: np.ndarray | None = None
     nulls: int = 0
+    padding: int = 0  # ids that were left out
 
     @classmethod
     def checked(
         cls, name: str, values: np.ndarray, bounds: np.ndarray | None = None, nulls: int = 0
     ) -> "TokenIds":
+        size = len(values)
+        if bounds is not None and values.min(initial=0) == MASKED:
+            kept = values != MASKED
+            values, bounds = values[kept], np.append(0, kept.cumsum())[bounds]
         if len(values) and not 0 <= values.min() <= values.max() < 2**32:
             cure = "`dtype`" if bounds is None else "`field`"
             raise RfcubeError(f"{name}: token ids must lie in [0, 2³²); is {cure} right?")
-        return cls(values.astype(np.uint32), bounds, nulls)
+        return cls(values.astype(np.uint32), bounds, nulls, size - len(values))
 
 
 # Lines that each end in a newline; texts, in a list or in Arrow, where some may be null; or ids.
