@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from rfcube.arrays import spans
 from rfcube.data.files import records
-from rfcube.data.files.containers import seekable
 from rfcube.data.files.fields import IDS, MASK, arrow_records, first_step, masked_column
 from rfcube.data.files.records import Batch, OpenFile, Records
+from rfcube.data.files.streams import seekable
 from rfcube.errors import RfcubeError
 
 

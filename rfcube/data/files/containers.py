@@ -1,39 +1,30 @@
 """Compression and archives, opened as streams, with every sign of damage made an error."""
 
-import bz2
-import gzip
-import io
-import lzma
-import sys
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from rfcube.data.files.choosing import Archive, Entry, natural_order, only_describes, stated_kinds
+from rfcube.data.files.choosing import (
+    Archive,
+    Entry,
+    is_litter,
+    natural_order,
+    only_describes,
+    stated_kinds,
+)
 from rfcube.data.files.kinds import ARCHIVES, HEAD_BYTES, decompressed, kind_of, suffix_of
 from rfcube.data.files.locating import Located
 from rfcube.data.files.records import Log, Settings
+from rfcube.data.files.streams import DECOMPRESSION_ERRORS, DECOMPRESSORS, Reader, seekable
 from rfcube.errors import RfcubeError
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda raw: zstd.open(raw, options={zstd.DecompressionParameter.window_log_max: 31}),
-}
 _DAMAGE = (
-    *(EOFError, OSError, NotImplementedError, RuntimeError, zlib.error, lzma.LZMAError),
-    *(zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile, pa.ArrowException, UnicodeError),
+    *(EOFError, OSError, RuntimeError, ValueError, *DECOMPRESSION_ERRORS),
+    *(tarfile.TarError, zipfile.BadZipFile, pa.ArrowException),
 )
 _MAX_DEPTH = 8  # an archive can hold itself
 
@@ -58,12 +49,6 @@ def check_tar_end(rest: Any) -> None:
             raise EOFError("data follows the end of the archive")
 
 
-def seekable(stream: Any) -> Any:
-    """The stream if it lies plain on disk; one that is being unpacked is read into memory."""
-    on_disk = isinstance(getattr(stream, "raw", None), io.RawIOBase)
-    return stream if on_disk else io.BytesIO(stream.read())
-
-
 def head_of(stream: Any) -> bytes:
     return stream.peek(HEAD_BYTES)[:HEAD_BYTES]
 
@@ -73,7 +58,7 @@ def explained(name: str) -> Iterator[None]:
     """Name the file in any sign of damage."""
     try:
         yield
-    except PermissionError:
+    except (PermissionError, RfcubeError):
         raise
     except _DAMAGE as error:
         raise RfcubeError(
@@ -107,10 +92,10 @@ def leaves(
             raise RfcubeError(f"{name} is packed more than {_MAX_DEPTH} layers deep")
         with explained(name):
             kind = kind_of(name, suffix_of(inner), head := head_of(stream))
-            if kind in _DECOMPRESSORS or (kind not in ARCHIVES and decompressed(inner) != inner):
-                if kind not in _DECOMPRESSORS or not head:
+            if kind in DECOMPRESSORS or (kind not in ARCHIVES and decompressed(inner) != inner):
+                if kind not in DECOMPRESSORS or not head:
                     raise EOFError("it is not compressed" if head else "it has no bytes")
-                with io.BufferedReader(_DECOMPRESSORS[kind](stream)) as plain:
+                with Reader(DECOMPRESSORS[kind](stream)) as plain:
                     yield from unpack(plain, within, decompressed(inner), depth + 1)
             elif kind in ARCHIVES:
                 archive = Archive(name, within and f"{within}/", file.members)
@@ -121,7 +106,7 @@ def leaves(
                     entries = zip_members(opened, archive, log)
                     members = ((entry.filename, opened.open(entry)) for entry in entries)
                 for entry, content in members:
-                    yield from unpack(content, archive.within + entry, entry, depth + 1)
+                    yield from unpack(Reader(content), archive.within + entry, entry, depth + 1)
             elif file.members and not within:
                 raise RfcubeError(f"{file}: no such file, since {name} is no archive")
             else:
@@ -161,7 +146,14 @@ def _streamed_members(
 
 def zip_members(opened: zipfile.ZipFile, archive: Archive, log: Log) -> list[zipfile.ZipInfo]:
     """Those to read, in order."""
-    offered = [m for m in opened.infolist() if not m.is_dir() and archive.offers(m.filename)]
+    offered = []
+    for member in opened.infolist():  # the index has no checksum
+        if b"PK\1\2" in member.extra + member.comment:
+            raise EOFError("an entry of its index runs into the next")
+        if member.filename.endswith("/") or is_litter(member.filename):
+            opened.open(member).close()  # which checks that this is its name
+        elif archive.offers(member.filename):
+            offered.append(member)
     chosen = archive.choose([Entry(m.filename, m.file_size) for m in offered], log.passed_over)
     members = (member for member in offered if member.filename in chosen)
     return sorted(members, key=lambda member: natural_order(member.filename))

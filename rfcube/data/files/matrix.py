@@ -3,6 +3,7 @@
 import hashlib
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,20 +14,29 @@ from rfcube.data.corpus import Corpus
 from rfcube.data.files.containers import explained, head_of
 from rfcube.data.files.kinds import refuse_stand_in
 from rfcube.errors import RfcubeError
-from rfcube.limits import MAX_PAIRS
+from rfcube.limits import MAX_PAIRS, MAX_VOCABULARY
+
+
+def _sparse_matrix(path: Path) -> Any:
+    """SciPy takes a file's indices on trust, and crashes on wrong ones."""
+    matrix = sparse.load_npz(path)
+    if matrix.nnz <= 0 or max(matrix.shape) > MAX_VOCABULARY:
+        raise ValueError(f"it must have some pairs, and at most {MAX_VOCABULARY:,} words")
+    if hasattr(matrix, "indptr"):
+        matrix.check_format(full_check=True)
+    return matrix
 
 
 def _load(path: Path) -> sparse.csr_array:
     with path.open("rb") as file, explained(str(path)):
         refuse_stand_in(str(path), head_of(file))
         names = zipfile.ZipFile(file).namelist()
-        try:
-            dense = len(names) == 1
-            return as_counts(np.load(path)[names[0]] if dense else sparse.load_npz(path))
-        except (ValueError, KeyError) as error:
-            raise RfcubeError(
-                f"{path} must hold one count matrix, dense or from scipy.sparse.save_npz: {error}"
-            ) from None
+    try:
+        return as_counts(np.load(path)[names[0]] if len(names) == 1 else _sparse_matrix(path))
+    except Exception as error:  # a damaged array can raise nearly anything
+        raise RfcubeError(
+            f"{path} is not one count matrix, dense or from scipy.sparse.save_npz: {error}"
+        ) from None
 
 
 def read_matrix(path: Path) -> Corpus:

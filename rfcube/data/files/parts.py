@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from rfcube.data.files import containers
 from rfcube.data.files.choosing import Archive, natural_order
@@ -15,29 +15,8 @@ from rfcube.data.files.containers import StrictTarInfo, explained, head_of
 from rfcube.data.files.kinds import kind_of, suffix_of
 from rfcube.data.files.locating import Located
 from rfcube.data.files.records import Log, OpenFile, Settings
+from rfcube.data.files.streams import Reader, Window
 from rfcube.data.files.text import JSON_KINDS, TEXT_KINDS, sniffed
-
-
-class _Window(io.RawIOBase):
-    """A range of a file's bytes, as a file."""
-
-    def __init__(self, file: IO[bytes], start: int, size: int) -> None:
-        self._file, self._start, self._size = file, start, size
-        file.seek(start)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        origin = (0, self._file.tell() - self._start, self._size)[whence]
-        return self._file.seek(self._start + max(0, origin + offset)) - self._start
-
-    def readinto(self, buffer: Any) -> int:
-        left = max(0, self._size - self.tell())
-        return self._file.readinto(memoryview(buffer)[:left])  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -68,11 +47,10 @@ class Part:
             if self.file.path not in archives:
                 archives[self.file.path] = zipfile.ZipFile(self.file.path)
             with archives[self.file.path].open(self.zip_member) as member:
-                yield member
+                yield Reader(member)
         else:
-            with self.file.path.open("rb") as file:
-                start, whole = self.start + self.skip, not (self.member or self.layout)
-                yield file if whole else io.BufferedReader(_Window(file, start, self.size))
+            with self.file.path.open("rb", buffering=0) as file:
+                yield Reader(Window(file, self.start + self.skip, self.size))
 
     def lines_before(self) -> int:
         """Only an error needs this, to give its line's number in the whole file."""
