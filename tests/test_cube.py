@@ -67,6 +67,16 @@ def test_sel_drops_the_labels_left_empty(cube, loaded):
         cube.rf.sel(d=7)
 
 
+@pytest.mark.parametrize("loaded", [False, True])
+def test_sel_drops_the_empty_labels_of_a_measure_s_own_axes(fill, loaded):
+    sweeps = {"ridge": [0.1, 1]}, {"d": 70, "ridge": 0.5}, {"d": 80, "measures": "regret"}
+    cube = fill(*sweeps, measures="ridge_regret")
+    cube = cube.load() if loaded else cube
+    labels = [cube.rf.sel(d=d).ridge.values.tolist() for d in (60, 70, 80)]
+    assert labels == [[0.1, 1], [0.5], [0.1, 0.5, 1]]
+    assert cube.rf.sel(d=60).ridge_regret.notnull().all()
+
+
 def test_a_nearly_empty_cube_costs_what_its_filled_cells_cost(fill):
     cube = fill(
         *({"d": 200 + k, "n": 9000 + k, "N": 1 + k, "alpha": k / 99, "seed": k} for k in range(150))

@@ -1,5 +1,6 @@
 """Selections that know about empty cells, real-valued labels and labels already selected."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ import xarray as xr
 from rfcube.errors import RfcubeError, nearest
 from rfcube.query.described import RATIOS
 from rfcube.query.origin import at_positions
-from rfcube.query.places import filled_places, leading_variables
+from rfcube.query.places import candidates_of, filled_places, leading_variables, with_values
 from rfcube.schema import DIMS, real_label
 from rfcube.study.sweeps import ratios, scaled_pairs, scaled_width
 
@@ -104,6 +105,25 @@ def _without_empty_labels(
     return cube
 
 
+def _without_empty_own_labels(cube: xr.Dataset) -> xr.Dataset:
+    """Along the axes that only some measures have. One with no value at all stays as it is.
+
+    With no labels it would also empty whatever is crossed with it, as in `to_dataframe`.
+    """
+    names, shared = leading_variables(cube)
+    further = [name for name in names if cube.variables[name].ndim > len(shared)]
+    used: dict[Any, set[int]] = defaultdict(set)
+    for own, places in candidates_of(cube, further):
+        for dim in places.columns.drop(shared):
+            for some in (
+                places.drop_duplicates(dim),
+                places,
+            ):  # a cell for each label may settle it
+                used[dim].update(with_values(cube, own, some[~some[dim].isin(used[dim])])[dim])
+    kept = {dim: sorted(at) for dim, at in used.items() if 0 < len(at) < cube.sizes[dim]}
+    return at_positions(cube, kept) if kept else cube
+
+
 def select(cube: xr.Dataset, labels: Mapping[str, Any], keep_empty: bool = False) -> xr.Dataset:
     """`rf.sel`. With `keep_empty`, labels with no filled cell may stay, which is quicker."""
     labels, known = dict(labels), [str(name) for name in (*cube.coords, *cube.dims)]
@@ -130,7 +150,7 @@ def select(cube: xr.Dataset, labels: Mapping[str, Any], keep_empty: bool = False
             axis = xr.Dataset({"place": (dim, np.arange(cube.sizes[dim]))}, {dim: cube[dim].values})
             positions[dim] = _at_labels(axis, {dim: at}, **options)["place"].values[()]
     if largest or not keep_empty:
-        cube = _without_empty_labels(cube, positions, largest)
+        cube = _without_empty_own_labels(_without_empty_labels(cube, positions, largest))
     elif positions:
         cube = at_positions(cube, positions)
     for name in labels.keys() - free.keys():
