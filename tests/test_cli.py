@@ -64,11 +64,14 @@ def test_a_plan_with_every_measure_is_json(command):
     assert command("plan study.toml --json")["measures"] == list(BUILT_IN_MEASURES)
 
 
-def test_a_run_says_which_cells_diverged(command):
+def test_a_run_says_which_cells_diverged(command, capsys):
     labels = "measures = 'sgd_regret'\nsteps = 200\nrate = [0.1, 1e4]\nbatch = 1\n"
     sweep = 'sweep = {dataset = "zipf", alpha = 1, d = 60, n = 5000, N = 8}'
     Path("study.toml").write_text(labels + sweep)
     assert command("run study.toml --json")["diverged"] == {"sgd_regret": 1}
+    assert command("info study.zarr --json")["diverged"] == {"sgd_regret": 1}
+    assert main(["info", "study.zarr"]) == 0
+    assert "infinite: 1 of the done cells of sgd_regret" in capsys.readouterr().out
 
 
 def test_predict(command, text_file):

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from rfcube.commands.arguments import add_for_store
-from rfcube.commands.printing import ROWS_SHOWN, print_json
+from rfcube.commands.printing import ROWS_SHOWN, print_diverged, print_json
 
 
 def info(args: argparse.Namespace) -> None:
@@ -23,6 +23,7 @@ def info(args: argparse.Namespace) -> None:
         print(f"  {dim:<8}{len(labels):>6}: {', '.join(map(str, shown))}")
     for name, cells in {"regret": facts["cells"], **facts["measures"]}.items():
         print(f"Cells of {name}: " + ", ".join(f"{n:,} {status}" for status, n in cells.items()))
+    print_diverged(facts["diverged"])
     if damaged := facts["damaged_files"]:
         print(f"Damaged files: {len(damaged):,}. Run the study again to repair the cube.")
         print("\n".join(f"  {key} {problem}" for key, problem in damaged.items()))

@@ -12,6 +12,11 @@ def print_json(figures: Any) -> None:
     print(json.dumps(valid, indent=2))
 
 
+def print_diverged(cells: dict[str, int]) -> None:
+    for name, count in cells.items():
+        print(f"Diverged, and stored as infinite: {count:,} of the done cells of {name}")
+
+
 def records(frame: Any) -> list[dict[str, Any]]:
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 

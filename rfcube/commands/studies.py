@@ -7,7 +7,7 @@ from typing import Any
 
 import rfcube
 from rfcube.commands.arguments import add
-from rfcube.commands.printing import ROWS_SHOWN, print_json, print_table, records
+from rfcube.commands.printing import ROWS_SHOWN, print_diverged, print_json, print_table, records
 
 
 def _client(args: argparse.Namespace) -> AbstractContextManager[Any]:
@@ -31,15 +31,17 @@ def plan(args: argparse.Namespace) -> None:
 
 def _fill(args: argparse.Namespace) -> dict[str, Any]:
     """Run the study. Prints the plan and the tables, or with --json returns them to be printed."""
-    from rfcube.query.summary import diverged_cells, mean_measures
+    from rfcube.query.summary import mean_measures
     from rfcube.run import filling
+    from rfcube.store.facts import diverged_cells
+    from rfcube.store.reader import Store
 
     with _client(args) as client:
         planned = _planned(args, client)
         if not args.json:
             print(planned, end="\n\n", flush=True)
         cube = filling.run(planned, client, progress=True)
-    means, diverged = mean_measures(cube), diverged_cells(cube)
+    means, diverged = mean_measures(cube), diverged_cells(Store(cube.encoding["source"]))
     regrets = means.pop("regret")
     if args.json:
         tables = {"table": records(regrets), "tables": {k: records(x) for k, x in means.items()}}
@@ -48,8 +50,7 @@ def _fill(args: argparse.Namespace) -> dict[str, Any]:
     for table in filter(len, means.values()):
         print()
         print_table(table, max(4, ROWS_SHOWN // len(means)))
-    for name, count in diverged.items():
-        print(f"Diverged, and stored as infinite: {count:,} cells of {name}")
+    print_diverged(diverged)
     return planned.summary()
 
 

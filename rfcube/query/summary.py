@@ -58,13 +58,6 @@ def means_with_laws(cube: xr.Dataset, name: str, margin: Margin | None = None) -
     return means_over_seeds(cells, keys, name, laws, margin)
 
 
-def diverged_cells(cube: xr.Dataset) -> dict[str, int]:
-    """For each measure that has any, its cells with an infinite value. Regret never has."""
-    names = [name for name in measures_of(cube) if name != "regret"]
-    counts = {name: int(np.isinf(cells_of(cube, [name])[name]).sum()) for name in names}
-    return {name: count for name, count in counts.items() if count}
-
-
 def mean_measures(cube: xr.Dataset) -> dict[str, pd.DataFrame]:
     """What a run prints: each measure's mean over seeds, its standard error, and its laws."""
     return {x: means_with_laws(cube, x).drop(columns="infinite") for x in measures_of(cube)}
