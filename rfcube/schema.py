@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 Scale = Literal["log", "linear"]
+TOLERANCE = 1e-6  # the relative accuracy of a value, unless its variable says otherwise
 
 # What a law may assume. A recipe's record lists under "breaks" those that do not hold of it.
 ASSUMPTIONS = {
@@ -94,6 +95,8 @@ class Variable:
         For a law, another with the same values. Where both are there, only that one is shown.
     per_fibre : bool
         Whether it has one value for a fibre, and so no width.
+    tolerance : float
+        For a measure, the share by which two runs may differ on it and on what is computed with it.
     """
 
     title: str
@@ -106,17 +109,20 @@ class Variable:
     floor: str = ""
     repeats: str = ""
     per_fibre: bool = False
+    tolerance: float = TOLERANCE
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """Flat text, which netCDF can hold too."""
+        """Flat values, which netCDF can hold too."""
         own = {key: getattr(self, key) for key in _TEXT_ATTRS}
         own |= {"long_name": self.title, "assumes": " ".join(self.assumes)}
+        own |= {"tolerance": self.tolerance} if self.tolerance != TOLERANCE else {}
         return {key: value for key, value in own.items() if value}
 
     @classmethod
     def from_attrs(cls, name: str, dims: Any, attrs: Mapping[str, Any]) -> Self:
         own: Any = {key: attrs[key] for key in _TEXT_ATTRS if key in attrs}
+        own["tolerance"] = float(attrs.get("tolerance", TOLERANCE))
         assumes = tuple(attrs.get("assumes", "").split())
         return cls(attrs.get("long_name", name), assumes=assumes, per_fibre="N" not in dims, **own)
 

@@ -9,7 +9,7 @@ from rfcube.measures.contract import Extra, Grid
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.fitters import FitFailedError, fitter
 from rfcube.measures.models import Model
-from rfcube.measures.scores import accuracy_cost
+from rfcube.measures.scores import SCORES, accuracy_cost
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.cross_entropy import block_rows
 from rfcube.model.device import Array
@@ -109,8 +109,12 @@ SOFTMAX = fitter(
     cost=_cost,
     skip=_skip,
     variables={
-        "regret": Variable("regret of the softmax model (nats)"),
-        "test_loss": Variable("test cross-entropy of the softmax model (nats)", scale="linear"),
+        score: Variable(title, scale=SCORES[score].scale, tolerance=1e-3)  # where its fit stops
+        for score, title in {
+            "regret": "regret of the softmax model (nats)",
+            "test_loss": "test cross-entropy of the softmax model (nats)",
+            **{x: f"{SCORES[x].title} of the softmax model" for x in ("accuracy", "test_accuracy")},
+        }.items()
     },
     extras={
         "test_loss": Extra(

@@ -20,8 +20,7 @@ from rfcube.store.names import Chunk
 from rfcube.store.reader import Positions, Store, Tiles, by_chunk
 from rfcube.store.union import distinct, united
 
-_RELATIVE, _ABSOLUTE = 1e-6, 1e-12  # the second is for values that are 0 but for rounding
-_RELATIVE_BY_FITTER = {"softmax": 1e-3}  # which stops once it is that close to the minimum
+_ABSOLUTE = 1e-12  # for values that are 0 but for rounding
 _MAY_DIFFER = "on_gpu"  # it says how a value was computed, not what it is
 _PRECEDENCE = np.array([0, 1, 3, 2], np.uint8)  # done prevails over failed; its own inverse
 
@@ -85,7 +84,7 @@ class Joined:
     """One or more cubes as a new one, of the present format and without dropped labels."""
 
     def __init__(
-        self, cubes: Sequence[Store], home: Path | None = None, tolerance: float | None = None
+        self, cubes: Sequence[Store], home: Path | None = None, tolerance: float = 0
     ) -> None:
         for cube in cubes:
             check_sound(cube)
@@ -146,10 +145,8 @@ class Joined:
         return Column(array, cells, high if name == _MAY_DIFFER else low, held)
 
     def _relative(self, name: str) -> float:
-        family = self.catalogue.family_of.get(name)
-        fitter = family.name.partition("_")[0] if family and family.code == "rfcube" else ""
-        own = _RELATIVE_BY_FITTER.get(fitter, _RELATIVE)
-        return own if self._tolerance is None else max(own, self._tolerance)
+        families = filter(None, (cube.catalogue.family_of.get(name) for cube in self._cubes))
+        return max([self._tolerance, *(x.variables[x.name].tolerance for x in families)])
 
     def _conflict(self, name: str, cells: Positions, bad: np.ndarray, found: Any) -> RfcubeError:
         labels = ", ".join(

@@ -102,8 +102,8 @@ def merge(
     output : path or URL
         A folder that does not exist yet, or is empty.
     tolerance : float, optional
-        Lets the cubes differ on a value by this share of it. By default they must agree to the
-        promised accuracy: 1e-6, or 1e-3 for the softmax.
+        Lets the cubes differ on a value by this share of it. By default they must agree to
+        each measure's own `Variable.tolerance`.
 
     Raises
     ------
@@ -121,7 +121,7 @@ def merge(
         if place.location.startswith((f"{cube.location}/", cube.location + os.sep)):
             raise RfcubeError(f"{place.location} lies inside the cube {cube.location}")
     _check_free(place)
-    joined = Joined(cubes, place.home, tolerance and real_number("tolerance", tolerance, 0, 1))
+    joined = Joined(cubes, place.home, real_number("tolerance", tolerance or 0, 0, 1))
     try:
         _into_folder(joined, place.path) if place.path else _into_bucket(joined, place)
     except OSError as error:
