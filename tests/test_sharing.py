@@ -4,6 +4,8 @@ import io
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 import threading
 import warnings
 import zipfile
@@ -348,6 +350,34 @@ def test_an_export_replaces_only_what_it_contains(cube, tmp_path, kind):
         with pytest.raises(RfcubeError, match=r"exists|being exported"):
             rfcube.export(source, file)
     assert done_and_right(opened(file))["regret"] == 10
+
+
+KILLED_EXPORTS = """
+import os, resource, signal, sys, h5netcdf
+from rfcube import export
+for file in sys.argv[2:]:
+    if os.fork() == 0:  # the kernel kills it, with no chance to tidy up, at its 100th byte
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        export(sys.argv[1], file)
+        os._exit(0)
+    assert os.WTERMSIG(os.wait()[1]) == signal.SIGXFSZ
+"""
+
+
+def test_a_killed_export_leaves_the_old_file(cube, tmp_path):
+    files = [tmp_path / f"old.{kind}" for kind in ("zip", "nc", "csv", "parquet")]
+    for file in files:
+        rfcube.export(cube, file)
+    before = [file.read_bytes() for file in files]
+    Run({"N": [1]}, recipes=RECIPES)(cube)
+    command = [sys.executable, "-B", "-c", KILLED_EXPORTS, cube, *files, tmp_path / "new.zip"]
+    subprocess.run(command, check=True)
+    assert [file.read_bytes() for file in files] == before
+    assert [x.stat().st_size for x in tmp_path.glob(".*.draft")].count(100) >= 4
+    assert not (tmp_path / "new.zip").exists()
+    assert [rfcube.export(cube, file) for file in files[:2]] == [10, 10]
 
 
 @pytest.mark.parametrize("kind", ["zip", "nc"])
