@@ -84,12 +84,16 @@ class CubeAccessor:
 
         return in_notebook(self._cube)
 
-    def table(self) -> pd.DataFrame:
+    def table(self, long: bool = False) -> pd.DataFrame:
         """The filled cells, a row each, with a column for each coordinate and variable.
 
-        A variable with axes of its own has a column for each of their labels, as `accuracy_k5`.
+        Parameters
+        ----------
+        long : bool
+            A variable with axes of its own has a column for each of their labels, as `accuracy_k5`.
+            In a long table it has a row for each instead, and those axes are columns.
         """
-        return cells.table(self._cube)
+        return cells.table(self._cube, long)
 
     def summary(self, name: str = "regret", confidence: float = 0.95) -> pd.DataFrame:
         """A measure's mean over seeds, with its interval and its laws.

@@ -37,6 +37,27 @@ def test_a_summary_as_csv(store, tmp_path):
     assert list(pd.read_csv(file)) == ["dataset", "d", "n", "N", "alpha", "seed", "nu"]
 
 
+def test_several_axes_make_rows_and_one_makes_columns(fill, tmp_path):
+    grids = {"steps": [1, 4], "rate": [0.1, 0.2], "batch": 8}, {"steps": 2, "rate": 0.3, "batch": 2}
+    cube = fill(*grids, measures=["sgd_regret", "accuracy"], k=[1, 3])
+    command = ["export", cube.encoding["source"], "-o", str(file := tmp_path / "t.csv")]
+    assert main(command) == 0
+    rows = pd.read_csv(file)
+    assert (len(rows), rows.collision.count()) == (4 * (1 + 2 + 5),) * 2
+    for name in ("regret", "accuracy", "sgd_regret"):
+        expected = cube[name].to_series().dropna().reset_index()
+        found = rows.dropna(subset=name)[list(expected)].reset_index(drop=True)
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+    assert main([*command, "--variables", "sgd_regret"]) == 0
+    assert list(pd.read_csv(file).dropna())[5:] == ["seed", "steps", "rate", "batch", "sgd_regret"]
+    assert len(pd.read_csv(file)) == 20
+    for words in (["--variables", "accuracy"], ["--no-long"]):
+        assert main([*command, *words]) == 0
+        assert pd.read_csv(file).accuracy_k3.tolist() == pytest.approx(
+            rows.query("k == 3").accuracy
+        )
+
+
 def test_the_command_takes_a_slice_and_variables(store, tmp_path):
     command = ["export", str(store), "-o", str(file := tmp_path / "t.csv"), "--summary"]
     where = [

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import warnings
+from pathlib import Path
 from typing import Any
 
 import rfcube
@@ -35,16 +36,20 @@ def _slice(conditions: list[str]) -> dict[str, Any]:
 
 
 def export(args: argparse.Namespace) -> None:
+    from rfcube.store.one_file import is_cube_file
+
     count = rfcube.export(
         args.store,
         args.output,
         summary=args.summary,
         variables=[name.strip() for names in args.variables for name in names.split(",")],
         where=_slice(args.where),
+        long=args.long,
         confidence=args.confidence,
         overwrite=args.overwrite,
     )
-    print(f"Wrote {count:,} {'rows' if args.summary else 'cells'} to {args.output}")
+    unit = "cells" if is_cube_file(Path(args.output)) else "rows"
+    print(f"Wrote {count:,} {unit} to {args.output}")
 
 
 def study(args: argparse.Namespace) -> None:
@@ -67,6 +72,8 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--variables", metavar="NAME,NAME", help=text, **repeated)
     text = "a table's slice, as in N=16,64 or n=max; give it once for each axis or dataset"
     parser.add_argument("--where", metavar="AXIS=LABELS", help=text, **repeated)
+    text = "a row, not a column, for each label of a measure's axes; default: if one has several"
+    parser.add_argument("--long", action=argparse.BooleanOptionalAction, help=text)
     parser.add_argument("--confidence", type=float, default=0.95, help="default: %(default)s")
     text = "replace a file even if it holds something else"
     parser.add_argument("--overwrite", action="store_true", help=text)

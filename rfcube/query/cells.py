@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -11,11 +12,14 @@ from rfcube.errors import RfcubeError
 from rfcube.query.described import RATIOS, axes_of, variable_of, variables_of
 from rfcube.query.places import (
     candidates,
+    candidates_of,
     crossed,
     filled_places,
     in_order,
     leading_variables,
+    ranks,
     values_at,
+    with_values,
 )
 from rfcube.schema import DIMS
 
@@ -52,13 +56,16 @@ def _column_names(cube: xr.Dataset, name: str, dims: Iterable[Hashable]) -> list
     return [name + "".join(labels) for labels in itertools.product(*parts)]
 
 
-def table(cube: xr.Dataset) -> pd.DataFrame:
+def table(cube: xr.Dataset, long: bool = False) -> pd.DataFrame:
     """A row for each filled cell, in the order of the axes.
 
-    A variable with axes of its own has a column for each of their labels, such as `accuracy_k5`.
+    A variable with axes of its own has a column for each of their labels, such as `accuracy_k5`,
+    or if the table is `long`, a row.
     """
     places, spread = in_order(cube, filled_places(cube)), dict[str, Any]()
-    by_axes = _by_own_axes(cube, places)
+    by_axes = by_own_axes(cube)
+    if long:
+        return _long_table(cube, places, by_axes)
     plain = values_at(cube, by_axes.pop((), []), places)
     for own, names in by_axes.items():
         for name, values in values_at(cube, names, crossed(cube, places, own)).items():
@@ -67,8 +74,30 @@ def table(cube: xr.Dataset) -> pd.DataFrame:
     return _frame(cube, places, plain | spread)
 
 
-def _by_own_axes(cube: xr.Dataset, shared: Iterable[Hashable]) -> dict[Any, list[str]]:
-    found: dict[Any, list[str]] = {}
+def _long_table(
+    cube: xr.Dataset, cells: pd.DataFrame, by_axes: dict[Any, list[str]]
+) -> pd.DataFrame:
+    """After each cell's row come those of its further labels. Only a fibre's facts are repeated."""
+    plain = by_axes.pop((), [])
+    facts = [name for name in plain if cube.variables[name].ndim < len(cells.columns)]
+    parts = [(cells, plain)] * (plain != facts or not by_axes)
+    for own, names in by_axes.items():
+        alike = [x for x in names if cube.variables[x].ndim == len(cells.columns) + len(own)]
+        found = [with_values(cube, *x) for x in candidates_of(cube, alike)]
+        at = pd.concat(found) if alike == names else crossed(cube, cells, own)
+        parts.append((in_order(cube, at[[*cells, *own]]), [*facts, *names]))
+    frames = [_frame(cube, at, values_at(cube, names, at)) for at, names in parts]
+    axes = [*dict.fromkeys(name for frame in frames for name in frame.attrs["axes"])]
+    whole = {dim: "Int64" for own in by_axes for dim in own if cube[dim].dtype.kind == "i"}
+    order = np.argsort(ranks(cube, pd.concat([at[[*cells]] for at, _ in parts])), kind="stable")
+    rows = pd.concat(frames).take(order).reset_index(drop=True).astype(whole)
+    rows.attrs["axes"] = axes
+    return rows[[*axes, *rows.columns.drop(axes)]]
+
+
+def by_own_axes(cube: xr.Dataset) -> dict[Any, list[str]]:
+    """The variables, by the dimensions that they have besides those of every cell."""
+    shared, found = leading_variables(cube)[1], dict[Any, list[str]]()
     for name in variables_of(cube):
         own = tuple(dim for dim in cube.variables[name].dims if dim not in shared)
         found.setdefault(own, []).append(name)

@@ -12,7 +12,7 @@ import xarray as xr
 
 from rfcube.atomic import output_path, replacing
 from rfcube.errors import RfcubeError
-from rfcube.query.cells import only, table
+from rfcube.query.cells import by_own_axes, only, table
 from rfcube.query.described import axes_of
 from rfcube.query.export import csv_bytes
 from rfcube.query.opening import open_sound
@@ -64,8 +64,11 @@ def _write_cube(store: PathLike, path: Path, overwrite: bool) -> int:
     return _done_cells(cube, [x.status for x in cube.families.values()][:1])
 
 
-def _cells(cube: xr.Dataset, variables: Sequence[str] | None) -> pd.DataFrame:
-    frame = table(only(cube, variables) if variables else cube).astype({"dataset": str})
+def _cells(cube: xr.Dataset, variables: Sequence[str] | None, long: bool | None) -> pd.DataFrame:
+    cube = only(cube, variables) if variables else cube
+    if long is None:  # several axes would multiply the columns
+        long = any(len(own) > 1 for own in by_own_axes(cube))
+    frame = table(cube, long).astype({"dataset": str})
     if variables:  # the measure that placed the cells
         frame = frame.drop(columns={*cube} - {*variables, *axes_of(cube)}, errors="ignore")
     if "contexts_seen" in frame and frame["contexts_seen"].notna().all():
@@ -80,6 +83,7 @@ def export(
     summary: bool = False,
     variables: str | Sequence[str] | None = None,
     where: Mapping[str, Any] | None = None,
+    long: bool | None = None,
     confidence: float = 0.95,
     overwrite: bool = False,
 ) -> int:
@@ -97,6 +101,9 @@ def export(
         Those of a table. By default all; or for a summary, the regret and its laws.
     where : dict, optional
         The slice for a table, as `rf.sel` takes it.
+    long : bool, optional
+        Whether the labels of a measure's own axes make rows and not columns, as in `rf.table`. By
+        default they do if any variable has several such axes.
     confidence : float
         Of a summary's intervals.
     overwrite : bool
@@ -126,7 +133,7 @@ def export(
     cube = select(open_sound(store), where) if where else open_sound(store)
     names = [variables] if isinstance(variables, str) else variables
     means = tables.means_of(cube, names, confidence) if summary else None
-    frame = means.frame.astype({"dataset": str}) if means else _cells(cube, names)
+    frame = means.frame.astype({"dataset": str}) if means else _cells(cube, names, long)
     if where and frame.empty:
         raise RfcubeError(f"no cell has been filled at {dict(where)}")
     with replacing(path) as output:
