@@ -118,6 +118,16 @@ def test_labels_stay_text(store, tmp_path):
     assert row.startswith(r"| \[a_b\] \& 5% \#{x}\|\$\~^\\ \<α\> | 1 | 60 | 5000 | 4 | 3 | 0.")
 
 
+def test_symbols_and_large_labels_are_set_as_maths():
+    row = {"dataset": "Λ≥λ−1 ?`", "d": 1_234_567, "n": 25 * 10**8, "seeds": 1, "x": 1, "high": 1}
+    means = tables.Means(pd.DataFrame([row]), ["dataset", "d", "n"], {"x": ""}, {})
+    assert tables.latex(means, 0.95).splitlines()[5].split(" & ")[:3] == [
+        r"$\Lambda$$\geq$$\lambda$$-$1 ?\textasciigrave{}",
+        "$1234567$",
+        r"$2.5 \times 10^{9}$",
+    ]
+
+
 @pytest.mark.parametrize(
     ("mean", "margin", "law", "cells"),
     [

@@ -63,25 +63,27 @@ class _Markup(NamedTuple):
 
 
 _LATEX_WORDS = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum"}
-_LATEX_WORDS |= {"<": "textless", ">": "textgreater", "|": "textbar"}
-_GREEK = "αβγδεζηθικμνξπρστυφχψωΓΔΘΞΠΣΦΨΩ"
+_LATEX_WORDS |= {"<": "textless", ">": "textgreater", "|": "textbar", "`": "textasciigrave"}
+# pdfLaTeX reads accented letters, but not these.
+_LATEX_MATHS = {x: unicodedata.name(x).split()[-1].lower() for x in "αβγδεζηθικμνξπρστυφχψω"}
+_LATEX_MATHS |= {"λ": "lambda"}  # Unicode spells it without the b
+_LATEX_MATHS |= {x: _LATEX_MATHS[x.lower()].title() for x in "ΓΔΘΛΞΠΣΦΨΩ"}
+_LATEX_MATHS |= {"ϕ": "phi", "ϵ": "epsilon", "∞": "infty", "√": "surd", "≈": "approx", "≠": "neq"}
+_LATEX_MATHS |= {"≤": "leq", "≥": "geq", "≪": "ll", "≫": "gg", "∝": "propto"}
 
 
 def _latex_character(x: str) -> str:
     if x in _LATEX_WORDS:
         return rf"\{_LATEX_WORDS[x]}{{}}"
-    if x in _GREEK:
-        name = unicodedata.name(x).split()[-1]
-        return rf"$\{name.title() if x.isupper() else name.lower()}$"
-    if x in "λΛ":  # Unicode spells it without the b
-        return r"$\lambda$" if x == "λ" else r"$\Lambda$"
+    if x in _LATEX_MATHS:
+        return rf"$\{_LATEX_MATHS[x]}$"
     if x in "[]*":  # after a row's end, they would be its options
         return f"{{{x}}}"
     return "\\" * (x in "&%$#_{}") + x
 
 
 _LATEX = _Markup(
-    lambda text: "".join(map(_latex_character, text)).replace("--", "-{}-"),
+    lambda text: "".join(map(_latex_character, text)).replace("--", "-{}-").replace("−", "$-$"),
     "${}$".format,
     r" \pm ",
     r" \times 10^{{{}}}",
@@ -131,9 +133,9 @@ def _label(value: Any, markup: _Markup) -> str:
         return markup.text(" ".join(value.split()))
     if pd.isna(value):
         return markup.missing
-    digits, _, power = (
-        f"{value:.16g}".partition("e") if value == int(value) else f"{value:.13g}".partition("e")
-    )
+    is_round = abs(value) >= 1e6 and float(f"{value:.3g}") == value
+    text = f"{value:.3g}" if is_round else f"{value:.{16 if value == int(value) else 13}g}"
+    digits, _, power = text.partition("e")
     return markup.number(digits + (markup.power.format(int(power)) if power else ""))
 
 
