@@ -51,7 +51,7 @@ def test_several_axes_make_rows_and_one_makes_columns(fill, tmp_path):
     assert main([*command, "--variables", "sgd_regret"]) == 0
     assert list(pd.read_csv(file).dropna())[5:] == ["seed", "steps", "rate", "batch", "sgd_regret"]
     assert len(pd.read_csv(file)) == 20
-    for words in (["--variables", "accuracy"], ["--no-long"]):
+    for words in (["--variables", "regret,accuracy"], ["--no-long"]):
         assert main([*command, *words]) == 0
         assert pd.read_csv(file).accuracy_k3.tolist() == pytest.approx(
             rows.query("k == 3").accuracy
