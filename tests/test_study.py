@@ -87,6 +87,20 @@ def test_a_file_as_people_save_it(saved, text_file, tmp_path, monkeypatch):
         (TEXT, {"datasets": {"text": {"files": "absent.txt"}}}, "absent.txt"),
         (TEXT, {"datasets": {"text": {"files": "${UNSET_HERE}/a"}}}, "UNSET_HERE is not set"),
         (TEXT, {"datasets": {"text": {"files": "a", "collision": 1}}}, "is for synthetic data"),
+        (TEXT, {"datasets": {"text": {"files": "/a/$USER/b"}}}, "write $USER as ${NAME}"),
+        (TEXT, {"datasets": {"text": {"files": "%HOME%/b"}}}, "write %HOME% as ${NAME}"),
+        (TEXT, {"datasets": {"text": {"files": "${HOME/b"}}}, "write ${HOME as ${NAME}"),
+        (TEXT, {"datasets": {"text": {"files": "${UNSET_HERE:-}"}}}, "gives none"),
+        (TEXT, {"datasets": {"text": {"files": "~no-one-here/a"}}}, "cannot find the home folder"),
+        (TEXT, {"datasets": {"text": {"files": "x" * 5000}}}, "x…x"),
+        (TEXT, {"datasets": {"text": {"files": "a", "dtype": {"a": "b"}}}}, "dtype must be"),
+        (TEXT, {"datasets": {"text": {"files": "a", "large_download": "yes"}}}, "true or false"),
+        ({}, {"datasets": {"Zipf": {"collision": 1}}}, "did you mean [datasets.zipf]?"),
+        ({"dataset": "a\nb"}, {"datasets": {"a\nb": {}}}, "must be printable text"),
+        ({}, {"ridge": "small"}, "ridge must be a number"),
+        ({"measures": False}, {}, "measures: False is unknown"),
+        ({"measures": ".:x"}, {}, "measures: '.:x' is unknown"),
+        ({"measures": "ridge_regret", "ridge": {"min": 1, "max": 1e31, "count": 2}}, {}, "at most"),
         ({"N": list(range(1, 60))}, {"seeds": 10**6}, "more than 20,000,000 cells"),
         ({"d": 1e6, "n": 1e12, "N": 5e5}, {}, "the largest N that fits is"),
     ],
@@ -96,6 +110,27 @@ def test_a_wrong_study_is_refused_before_any_work(sweep, settings, message, text
     with pytest.raises(RfcubeError, match=re.escape(message)):
         rfcube.fill(wrong, tmp_path / "cube.zarr")
     assert list(tmp_path.iterdir()) == [text_file]
+
+
+@pytest.mark.parametrize("value", ["9" * 5000, "0x" + "f" * 5000, "[" * 5000], ids=range(3))
+def test_a_value_too_large_to_read_is_refused(value, tmp_path):
+    (path := tmp_path / "study.toml").write_text(TOML.replace("[0, 5]", value))
+    with pytest.raises(RfcubeError, match="far too long, or brackets"):
+        rfcube.plan(path)
+
+
+def test_the_plan_says_what_the_study_does_not_use(tmp_path):
+    given = study({"measures": "accuracy"}, {"measures": []}, k=1, ridge=1, datasets={"spare": {}})
+    assert rfcube.plan(given, tmp_path / "cube").summary()["notes"][:2] == [
+        "'ridge' is set, but no measure has that axis.",
+        "No sweep uses these recipes: spare.",
+    ]
+
+
+def test_a_new_store_is_not_named_as_one_file(fill, tmp_path):
+    with pytest.raises(RfcubeError, match=r"`rfcube export` then makes cube\.zip"):
+        fill(store="cube.zip")
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_largest_width_that_fits_does(tmp_path, monkeypatch):

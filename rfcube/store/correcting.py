@@ -17,6 +17,7 @@ from rfcube.store.editor import Editor
 from rfcube.store.reader import Store
 from rfcube.store.repair import finish_edit
 from rfcube.store.writer import writing
+from rfcube.study.settings import check_label
 
 
 class _Loss(NamedTuple):
@@ -157,8 +158,7 @@ def drop(
 
 def _check_renaming(cube: Store, old: str, new: str) -> None:
     _check_dataset(cube, old)
-    if not (isinstance(new, str) and new.strip() and new.isprintable()):
-        raise RfcubeError(f"a dataset's label must be printable text, not {new!r}")
+    check_label(new)
     if new in cube.labels["dataset"]:
         raise RfcubeError(f"{cube.location} already has a dataset '{new}'")
 

@@ -126,6 +126,10 @@ class Files:
                 f"{self.location} can only be read; `rfcube merge FILE -o FOLDER` makes a cube of "
                 "it that can be changed"
             )
+        if self.path and is_cube_file(self.path) and not self.path.exists():
+            raise RfcubeError(
+                f"write the cube into a folder; `rfcube export` then makes {self.path.name} of it"
+            )
 
     def _unreadable(self, error: OSError) -> RfcubeError:
         return RfcubeError(f"cannot read {error.filename or self.location}: {cause_of(error)}")

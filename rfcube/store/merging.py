@@ -11,7 +11,6 @@ from rfcube.store import names
 from rfcube.store.files import Files, cause_of
 from rfcube.store.joining import Joined
 from rfcube.store.lease import Lease, exclusive
-from rfcube.store.one_file import is_cube_file
 from rfcube.store.reader import Store
 
 PathLike = str | os.PathLike[str]
@@ -115,12 +114,11 @@ def merge(
     cubes, place = list({x.location: x for x in map(Store, given)}.values()), Files(output)
     if not cubes:
         raise RfcubeError("there are no cubes to merge")
-    if is_cube_file(Path(place.location)):
-        raise RfcubeError(f"merge into a folder; `rfcube export` then makes {output} from that")
     for cube in cubes:
         if place.location.startswith((f"{cube.location}/", cube.location + os.sep)):
             raise RfcubeError(f"{place.location} lies inside the cube {cube.location}")
     _check_free(place)
+    place.check_writable()
     joined = Joined(cubes, place.home, real_number("tolerance", tolerance or 0, 0, 1))
     try:
         _into_folder(joined, place.path) if place.path else _into_bucket(joined, place)

@@ -19,7 +19,7 @@ from rfcube.measures.fibre import Fibre, PopulationLaws
 from rfcube.schema import Point
 from rfcube.study.functions import relative
 from rfcube.study.samplers import Data, DataRecipe, Sampler, SampleSize, needs_truth, tail_of
-from rfcube.study.settings import expanded, listed, location
+from rfcube.study.settings import expanded, flag, listed, location
 from rfcube.study.sweeps import Sweep, alpha_label
 
 KEYS = ("files", "test_files", *READING_KEYS, "rare", "alpha", "large_download")
@@ -118,7 +118,7 @@ class CorpusRecipe(DataRecipe):
             reading,
             one_of("rare", settings.get("rare", "merge"), RARE),
             alpha_label(settings["alpha"]) if "alpha" in settings else None,
-            settings.get("large_download") is True,
+            flag(settings, "large_download"),
             reading.get("context", 1) == 1,
             reading.get("tokenizer"),
         )

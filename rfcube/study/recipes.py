@@ -12,7 +12,7 @@ from rfcube.study import corpus_data, synthetic_data
 from rfcube.study.embedding_recipes import EmbeddingRecipe, parse_embedding
 from rfcube.study.functions import relative
 from rfcube.study.samplers import Data, DataRecipe, FibreMaker, Sampler
-from rfcube.study.settings import keyed
+from rfcube.study.settings import flag, keyed
 from rfcube.usercode.loading import Loader
 
 BUILT_IN: dict[str, dict[str, str]] = {
@@ -82,9 +82,7 @@ def parse_recipe(
 ) -> Recipe:
     settings = keyed(settings, (*corpus_data.KEYS, *synthetic_data.KEYS, *MODEL_KEYS))
     settings = settings if "files" in settings else {**(defaults or {}), **settings}
-    if not isinstance(intercept := settings.get("intercept", False), bool):
-        raise RfcubeError(f"intercept must be true or false, not {intercept!r}")
-    data = parse_data(settings, loader)
+    intercept, data = flag(settings, "intercept"), parse_data(settings, loader)
     return Recipe(
         data, parse_embedding(settings.get("embedding", "gaussian"), data, loader), intercept
     )

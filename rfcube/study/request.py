@@ -33,7 +33,7 @@ class Request:
     """A study with its corpora counted and its sweeps written out. No two blocks share a fibre."""
 
     def __init__(self, study: Study, workers: int | None) -> None:
-        self.store = study.store
+        self.store, self._unused = study.store, study.notes
         self.recipes = {label: _ready(study, label, workers) for label in study.recipes}
         self.makers: dict[tuple[str, int], FibreMaker] = {}
         self._parts: dict[Point, list[Block]] = defaultdict(list)
@@ -55,6 +55,7 @@ class Request:
     @property
     def notes(self) -> list[str]:
         return [
+            *self._unused,
             *(
                 f"{why} are left empty: {len(N)}, from N = {min(N):,}."
                 for why, N in self._too_wide.items()
@@ -126,7 +127,10 @@ def _ready(study: Study, label: str, workers: int | None) -> ReadyRecipe:
     sizes = [d for sweep in sweeps for d in sweep.d.fixed]
     test = any(needs_truth(sweep.measures) for sweep in sweeps)
     with located(f"datasets.{label}"):
-        data = recipe.data.ready(None if ALL in sizes else max(sizes), workers, test)
+        try:
+            data = recipe.data.ready(None if ALL in sizes else max(sizes), workers, test)
+        except OSError as error:
+            raise RfcubeError(str(error)) from None
     asked = {measure.name for sweep in sweeps for measure in sweep.measures}
     references = {name: x for name, x in study.references.items() if name in asked}
     return ReadyRecipe(data, recipe.embedding, recipe.intercept, references)

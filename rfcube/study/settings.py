@@ -17,7 +17,8 @@ def located(place: str) -> Iterator[None]:
     try:
         yield
     except RfcubeError as error:
-        raise RfcubeError(f"{place}: {error}") from None
+        message = re.sub(r"(\S{150})\S{50,}(\S{50})", r"\1…\2", f"{place}: {error}")
+        raise RfcubeError(message) from None
 
 
 def keyed(value: Any, keys: Collection[str], required: Iterable[str] = ()) -> Mapping[str, Any]:
@@ -30,6 +31,17 @@ def keyed(value: Any, keys: Collection[str], required: Iterable[str] = ()) -> Ma
         if key not in value:
             raise RfcubeError(f"the key '{key}' is missing")
     return value
+
+
+def flag(settings: Mapping[str, Any], key: str) -> bool:
+    if not isinstance(value := settings.get(key, False), bool):
+        raise RfcubeError(f"{key} must be true or false, not {value!r}")
+    return value
+
+
+def check_label(label: Any) -> None:
+    if not (isinstance(label, str) and label.strip() and label.isprintable()):
+        raise RfcubeError(f"a dataset's label must be printable text, not {label!r}")
 
 
 def check_count(name: str, count: int) -> None:
@@ -52,26 +64,33 @@ BACKSLASH = (
 )
 
 
-def refuse_escapes(name: str, path: str) -> None:
-    if re.search(r"[\x00-\x1f]", path):
-        raise RfcubeError(f"{name}: {path!r} holds a control character; {BACKSLASH}")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_OTHER_VARIABLE = re.compile(r"\$\{[^/]*|(?<![^/\\])(\$\w+|%\w+%)(?![^/\\])")
 
 
 def expanded(name: str, value: Any) -> str:
     """A path or URL with each ${VARIABLE} or ${VARIABLE:-default} filled in."""
-    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+    if not isinstance(value, str | os.PathLike):
         raise RfcubeError(f"{name} must be a path, not {value!r}")
-    refuse_escapes(name, os.fspath(value))
+    if re.search(r"[\x00-\x1f]", text := os.fspath(value)):
+        raise RfcubeError(f"{name}: {text!r} holds a control character; {BACKSLASH}")
+    if other := _OTHER_VARIABLE.search(_VARIABLE.sub("_", text)):  # or it would name a folder
+        raise RfcubeError(f"{name}: write {other[0]} as ${{NAME}} or ${{NAME:-default}}")
 
     def lookup(match: re.Match[str]) -> str:
         if (found := os.environ.get(match[1]) or match[2]) is None:
             raise RfcubeError(f"{name}: the environment variable {match[1]} is not set")
         return found
 
-    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", lookup, os.fspath(value))
+    if not (text := _VARIABLE.sub(lookup, text)).strip():
+        raise RfcubeError(f"{name} must be a path, but {value!r} gives none")
+    return text
 
 
 def location(name: str, value: Any, folder: Path) -> str:
     """A URL, or a path with ~ expanded that is taken from `folder` if it is relative."""
     text = expanded(name, value)
-    return text if "://" in text else str(folder / Path(text).expanduser())
+    try:
+        return text if "://" in text else str(folder / Path(text).expanduser())
+    except RuntimeError:
+        raise RfcubeError(f"{name}: cannot find the home folder that {text!r} names") from None

@@ -64,28 +64,32 @@ def seed_labels(settings: Mapping[str, Any], default: list[int]) -> list[int]:
     return sorted({whole_number(key, seed, 0, MAX_SEED) for seed in listed(key, value)})
 
 
-def _axis_labels(axis: Axis, setting: Any) -> list[Any]:
+def axis_labels(axis: Axis, setting: Any) -> list[Any]:
     labels: set[Any] = set()
     least, most = max(axis.least, -1e300), min(axis.most, 1e300)
     if axis.type is int:
         least, most = math.ceil(max(least, -(2**53))), min(most, 2**53)
+
+    def checked(value: Any) -> Any:
+        if axis.type is int:
+            return whole_number(axis.name, value, int(least), most)
+        return real_label(real_number(axis.name, value, least, most))
+
     for item in listed(axis.name, setting):
         if isinstance(item, Mapping):
             with located(axis.name):
-                items = _log_spaced(item, most, axis.type)
-        else:
-            items = [item]
-        if axis.type is int:
-            labels.update(whole_number(axis.name, x, int(least), most) for x in items)
-        else:
-            labels.update(real_label(real_number(axis.name, x, least, most)) for x in items)
+                item, *others = _log_spaced(item, most, axis.type)
+            labels.update(others if axis.type is int else map(real_label, others))
+        labels.add(checked(item))
         check_count(axis.name, len(labels))
     return sorted(labels)
 
 
 def asked_measures(settings: Mapping[str, Any], finder: MeasureFinder) -> list[Measure]:
     """Every sweep measures the regret."""
-    named = listed("measures", settings.get("measures") or "regret")
+    given = settings.get("measures")
+    is_none = given is None or (isinstance(given, list | tuple) and not given)
+    named = [] if is_none else listed("measures", given)
     return list(dict.fromkeys(map(finder.find, ["regret", *named])))
 
 
@@ -99,7 +103,7 @@ def _labels_of(measure: Measure, settings: Mapping[str, Any]) -> dict[str, list[
     for axis in measure.family.axes:
         if axis.name not in given:
             raise RfcubeError(f"the measure '{measure.name}' needs the key '{axis.name}'")
-    return {axis.name: _axis_labels(axis, given[axis.name]) for axis in measure.family.axes}
+    return {axis.name: axis_labels(axis, given[axis.name]) for axis in measure.family.axes}
 
 
 def _log_spaced(rule: Any, largest: float, kind: type = int) -> list[Any]:

@@ -14,7 +14,7 @@ from rfcube.errors import RfcubeError, nearest
 from rfcube.usercode.faults import USER_FILES, user_errors
 from rfcube.usercode.ownership import source_of
 
-_REFERENCE = re.compile(r"(.+\.py|[\w.]+):\s*(\w+)", re.IGNORECASE)
+_REFERENCE = re.compile(r"(.+\.py|\w[\w.]*):\s*(\w+)", re.IGNORECASE)
 _running: set[Path] = set()
 
 

@@ -36,7 +36,7 @@ class Settings:
             kind = (
                 None if dtype is None else np.dtype(dtype.lower() if type(dtype) is str else dtype)
             )
-        except TypeError:
+        except (TypeError, ValueError):
             kind = np.dtype(float)
         if kind is not None and kind.kind not in "iu":
             raise RfcubeError(f"dtype must be an integer type such as 'uint16', not {dtype!r}")
