@@ -18,7 +18,6 @@ from rfcube.views.ticks import zero_on_log_scale
 Axes = Mapping[str, Axis]
 _FIRST = ("dataset", "alpha", "beta", "gamma", "phi", "d", "n", "N")  # in legends and titles
 _RULED = {"gamma": "N", "phi": "n"}  # one of a pair fixes the other
-_X = "place on the axis"
 
 
 def _follows_d(cells: pd.DataFrame, names: list[str]) -> bool:
@@ -169,15 +168,12 @@ def curves(
         return style.notice(f"No mean can be drawn: {(~finite).sum()} are infinite.", title)
     series, shades, scale = layers.told_apart(means, [axes[name] for name in by])
     title = titled(title, [*notes, *_notes(means, y, shown, lines, series, logy)])
-    tips, place = [("low", "95% from"), ("high", "95% to"), "seeds", *by], x
+    tips, place = ["seeds", *by], x
     options: dict[str, Any] = {"logx": logx, "logy": logy, "padding": 0, "default_span": 0}
-    hover = {}
     if logx and labels.min() == 0:
-        means[place := _X] = np.where(labels == 0, zero_on_log_scale(labels), labels)
+        means[place := layers.PLACE] = np.where(labels == 0, zero_on_log_scale(labels), labels)
         tips.append(x)
         options["xticks"] = style.ticks_with_zero(labels)
-        # The place of 0 is no label, and must not read as one.
-        hover["hover_tooltips"] = [variable.title, "95% from", "95% to", *tips[2:]]
     columns = {str(name): means[name].to_numpy() for name in means} | shades
     ylim = _heights(means[measured], y, list(lines), logy)
     if not finite.all():  # a row of their own, past the finite values
@@ -191,10 +187,11 @@ def curves(
     if variable.role == "law":
         drawn = layers.law_alone(columns, _drawable(means[y], logy), series, dims, scale, logx)
     else:
-        drawn = layers.markers(columns, series, dims, tips, scale, shown, **hover)
+        drawn = layers.markers(columns, series, dims, tips, scale, measured)
         if columns["seeds"][measured].max() > 1:
             ends = along, columns["low"].clip(min=ylim[0]), along, columns["high"]
             bars = hv.Segments(tuple(end[measured] for end in ends), [*dims, f"{x} again", "high"])
             drawn.append(style.strokes(bars))
+    drawn += layers.arrows(columns, series, dims, tips)
     drawn += _lines(means, series, dims, lines, logx, logy)
     return style.framed(hv.Overlay(drawn), title, **options)

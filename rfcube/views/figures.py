@@ -46,7 +46,8 @@ def _labelled(cube: xr.Dataset, name: str, laws: Laws | None) -> dict[str, str]:
             raise RfcubeError(f"the cube has no '{law}'; {nearest(law, known)}")
         plain = short_title(cube, law).removesuffix(f" of {variable_of(cube, name).title}")
         labels[law] = str(laws[given]) if isinstance(laws, Mapping) else plain
-    return labels
+    taken = list(labels.values())  # a copy of a law keeps its title
+    return {law: x if taken.count(x) == 1 else f"{x} ({law})" for law, x in labels.items()}
 
 
 def lines_of(cube: xr.Dataset, name: str, laws: Laws | None) -> dict[str, str]:
@@ -242,8 +243,8 @@ class Plots:
         """Fitted exponents over predicted ones, at (α, β = log N / log d), in one colour scale.
 
         The background is the limit's exponent: α − 1 above α = 1, and 0 below. Each marker is the
-        local slope along N. A dataset has, for each α, those of its largest d and n with three
-        widths or more, or else with two.
+        local slope along N. A dataset has, for each α, those of its largest d and n that has
+        four widths and two seeds, or else the most that any has.
 
         Parameters
         ----------

@@ -13,7 +13,7 @@ from rfcube.views import style
 from rfcube.views.ticks import zero_on_log_scale
 
 Columns = dict[str, np.ndarray]  # which HoloViews reads much faster than a DataFrame
-_SHADE = "shade of the curve"  # these are no names that a cube's own axis can have
+PLACE, _SHADE = "place on the axis", "shade of the curve"  # no axis of a cube can be so named
 _OF_A_LINE = ["colour_of_line", "name_of_line", "name_of_curve"]
 
 
@@ -57,33 +57,42 @@ def _rows(kind: Any, columns: Columns, rows: Any, *dims: Any, label: str = "") -
     return kind(own, *dims, label=label, datatype=["dictionary"])
 
 
+def _hover(x: Any, others: list[Any]) -> dict[str, Any]:
+    """Where 0 has a place on a log scale, that place is no label, and must not read as one."""
+    return {"hover_tooltips": [dim.label for dim in [x] * (x.name != PLACE) + others]}
+
+
 def markers(
     columns: Columns,
     curves: list[Series],
     dims: list[Any],
-    tips: list[Any],
+    tips: list[str],
     scale: dict[str, Any],
     shown: np.ndarray,
-    **screen: Any,
 ) -> list[Any]:
-    """The means in the rows that are shown. Those that are infinite are arrows at the edge."""
-    infinite, layers = columns["infinite"] > 0, []
+    """The means in the rows that are shown."""
+    values = [dims[1], *map(hv.Dimension, [("low", "95% from"), ("high", "95% to"), *tips])]
+    screen = _hover(dims[0], values)
     if scale:
-        marks = _rows(hv.Scatter, columns, shown & ~infinite, dims[:1], [dims[1], *tips, _SHADE])
-        layers.append(style.styled(marks, {"size": 7, **style.HOVER, **screen}, {"s": 20}, **scale))
-        curves = [Series("", style.INK, np.arange(len(shown)))]
-    else:
-        for index, (label, _, rows) in enumerate(curves):
-            own, name = rows[(shown & ~infinite)[rows]], label or "measured"
-            marks = _rows(hv.Scatter, columns, own, dims[:1], [dims[1], *tips], label=name)
-            layers.append(style.points(marks, index, **screen))
-    for _, colour, rows in curves:
-        if len(own := rows[(shown & infinite)[rows]]):
-            marks = _rows(
-                hv.Points, columns, own, dims, [("infinite", "infinite seeds"), *tips[2:]]
-            )
-            layers.append(style.arrows(marks, colour, **screen))
+        marks = _rows(hv.Scatter, columns, shown, dims[:1], [*values, _SHADE])
+        return [style.styled(marks, {"size": 7, **screen}, {"s": 20}, **scale)]
+    layers = []
+    for index, (label, _, rows) in enumerate(curves):
+        own, name = rows[shown[rows]], label or "measured"
+        marks = _rows(hv.Scatter, columns, own, dims[:1], values, label=name)
+        layers.append(style.points(marks, index, **screen))
     return layers
+
+
+def arrows(columns: Columns, curves: list[Series], dims: list[Any], tips: list[str]) -> list[Any]:
+    """The means that are infinite."""
+    values = list(map(hv.Dimension, [("infinite", "infinite seeds"), *tips]))
+    infinite, screen = columns["infinite"] > 0, _hover(dims[0], values)
+    return [
+        style.arrows(_rows(hv.Points, columns, own, dims, values), colour, **screen)
+        for _, colour, rows in curves
+        if len(own := rows[infinite[rows]])
+    ]
 
 
 def _path(x: np.ndarray, y: np.ndarray, dims: list[Any], logx: bool) -> Columns:

@@ -10,13 +10,13 @@ from typing import Any
 import holoviews as hv
 import matplotlib
 import numpy as np
-from holoviews.core.util import int_to_alpha
+from holoviews.core.util import int_to_alpha, int_to_roman
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 from rfcube.views import style
-from rfcube.views.panel import Panel, extent, wrap
+from rfcube.views.panel import Key, Panel, extent, wrap
 
 _TEXT_WIDTH, _USUAL_PANEL = 6.5, 4.5
 _LEAST_PANEL, _COLOUR_BAR, _LEAST_HEIGHT = 2.1, 0.7, 1.45
@@ -51,13 +51,14 @@ def _columns(figure: Any, width: float | None) -> tuple[int, float]:
     return math.ceil(asked / math.ceil(asked / most)), width  # in even rows
 
 
-def _legend(sheet: Figure, entries: dict[str, Any], room: float, most: int) -> Any:
-    """In as many columns as fit, up to `most`."""
+def _legend(sheet: Figure, key: Key, room: float, beside: bool = False) -> Any:
+    """In as many columns as fit, or in one if it is to be beside its panel."""
 
     def made(labels: list[str], columns: int) -> Any:
-        return sheet.legend(list(entries.values()), labels, ncols=columns, loc="upper left")
+        options = key.options | {"ncols": columns, "loc": "upper left"}
+        return sheet.legend(list(key.entries.values()), labels, **options)
 
-    legend = made(list(entries), 1)
+    legend, most = made(list(key.entries), 1), 1 if beside else key.most_columns
     for text in legend.get_texts():
         wrap(text, min(room - _HANDLE, _LONGEST_LABEL))
     labels = [text.get_text() for text in legend.get_texts()]
@@ -73,11 +74,20 @@ def _legend(sheet: Figure, entries: dict[str, Any], room: float, most: int) -> A
     return legend
 
 
-def _shared_entries(panels: list[Panel]) -> dict[str, Any]:
-    """The legend of one panel, if it holds those of all the others, and there are others."""
-    fullest = max(panels, key=lambda panel: len(panel.entries))
-    shared = all(panel.looks.items() <= fullest.looks.items() for panel in panels)
-    return fullest.entries if shared and sum(bool(x.entries) for x in panels) > 1 else {}
+def _shared_key(panels: list[Panel]) -> Key | None:
+    """That of one panel, if it holds those of all the others, and there are others."""
+    keys = [panel.key for panel in panels if panel.key.entries]
+    if len(keys) < 2:
+        return None
+    fullest = max(keys, key=lambda key: len(key.entries))
+    return fullest if all(key.looks.items() <= fullest.looks.items() for key in keys) else None
+
+
+def _letter(form: str, index: int) -> str:
+    alpha, roman = int_to_alpha(index), int_to_roman(index + 1)
+    return form.format(
+        Alpha=alpha, alpha=alpha.lower(), Roman=roman, roman=roman.lower(), numeric=index + 1
+    )
 
 
 class _Page:
@@ -152,11 +162,11 @@ class _Page:
             font = {"ha": "center", "size": "large"}
             self._y += self._write(heading, self._width / 2, self._width - _GAP, **font) + 2 * _GAP
         panels = [Panel(figure, self.sheet) for figure in figures]
-        shared, room = _shared_entries(panels), self._cell - _GAP
+        shared, room = _shared_key(panels), self._cell - _GAP
         legends = {
-            x: _legend(self.sheet, x.entries, room, 1 if self._is_beside(x) else len(x.entries))
+            x: _legend(self.sheet, x.key, room, self._is_beside(x))
             for x in panels
-            if x.entries and not shared
+            if x.key.entries and not shared
         }
         margins, height = self._margins(panels, legends)
         placed = list(zip(panels, letters, margins, strict=True))
@@ -164,7 +174,7 @@ class _Page:
             self._y += 2 * _GAP * bool(start)
             self._row(placed[start : start + self._columns], height, legends)
         if shared:
-            legend = _legend(self.sheet, shared, self._width - _GAP, len(shared))
+            legend = _legend(self.sheet, shared, self._width - _GAP)
             self._y = self._put(legend, (self._width - extent(legend).width) / 2, self._y)
         self.sheet.set_size_inches(self._width, self._y)
         for panel, (left, down, *size) in self._boxes.items():
@@ -179,10 +189,7 @@ def write_page(figure: Any, path: Path, dpi: int, width: float | None) -> None:
         style.plot_options(figure) | style.plot_options(figure, "matplotlib") if several else {}
     )
     form = (options.get("sublabel_format", "{Alpha}") or "") * (len(figures) > 1)
-    letters = [
-        form.format(Alpha=int_to_alpha(x), alpha=int_to_alpha(x, upper=False), numeric=x + 1)
-        for x in range(len(figures))
-    ]
+    letters = [_letter(form, index) for index in range(len(figures))]
     columns, width = _columns(figure, width)
     settings: Any = _SETTINGS | _type(width / columns)
     with matplotlib.rc_context(settings):

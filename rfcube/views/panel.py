@@ -3,12 +3,12 @@
 Lengths are in inches.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import holoviews as hv
 import numpy as np
 from matplotlib import ticker
-from matplotlib.collections import PathCollection
+from matplotlib.collections import Collection, PathCollection
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
@@ -94,24 +94,42 @@ def _thin(axis: Any) -> None:
             return
 
 
+class Key(NamedTuple):
+    """What a legend holds. `looks` describes each entry, to compare with other panels'."""
+
+    entries: dict[str, Any]
+    looks: dict[str, str]
+    most_columns: int
+    options: dict[str, Any]
+
+
+def _key(plot: Any, legend: Any) -> Key:
+    entries = {label: artists for artists, label in plot.handles["legend_data"].items()}
+    styles = {id(x.handles.get("artist")): x.style[x.cyclic_index] for x in plot.traverse()}
+    # Where a layer has several colours, the legend shows the first.
+    looks = {
+        label: repr(
+            (styles[id(first)], isinstance(first, Collection) and first.get_edgecolor()[:1])
+        )
+        for label, (first, *_) in entries.items()
+    }
+    options = {"title": legend.get_title().get_text(), "prop": legend.prop} | plot.legend_opts
+    return Key(entries, looks, plot.legend_cols or len(entries), options)
+
+
 class Panel:
-    """Its axes, colour bars and title, and the entries of a legend that is to go outside them."""
+    """Its axes, colour bars and title, and the key of a legend that is to go outside them."""
 
     def __init__(self, figure: Any, sheet: Figure) -> None:
         self.axes = axes = sheet.add_axes((0.1, 0.1, 0.8, 0.8))
         plot = hv.renderer("matplotlib").get_plot(_for_paper(figure), fig=sheet, axis=axes)
-        layers = plot.traverse()
-        self.bars = [x.handles["cax"] for x in layers if "cax" in x.handles]
+        self.bars = [x.handles["cax"] for x in plot.traverse() if "cax" in x.handles]
         self.aspect = plot.aspect if isinstance(plot.aspect, int | float) else style.ASPECT
         self.side = getattr(plot, "legend_position", "")
-        self.entries: dict[str, Any] = {}
-        self.looks: dict[str, str] = {}  # of each entry, to compare with other panels'
+        self.key = Key({}, {}, 1, {})
         if (legend := axes.get_legend()) and self.side in _OUTSIDE:
+            self.key = _key(plot, legend)
             legend.remove()
-            for artists, label in plot.handles["legend_data"].items():
-                own = next(x for x in layers if x.handles.get("artist") is artists[0])
-                self.entries[label] = artists
-                self.looks[label] = repr((type(own), own.style[own.cyclic_index]))
         axes.set_aspect("auto")
         axes.spines[["top", "right"]].set_visible(False)
         for collection in axes.collections:
