@@ -14,7 +14,7 @@ from rfcube.query.opening import cube_of
 from rfcube.store.reader import Store
 
 if TYPE_CHECKING:  # the plotting libraries take seconds to load
-    from rfcube.views.figures import Plots
+    from rfcube.views.plots import Plots
 
 
 def open_cube(store: str | os.PathLike[str]) -> xr.Dataset:
@@ -73,8 +73,7 @@ class CubeAccessor:
     @property
     def plot(self) -> "Plots":
         """The figures: `regret`, `measure`, `ratio`, `split`, `heatmap`, `regime_map`, `zipf`."""
-        from rfcube.views import backends  # noqa: F401
-        from rfcube.views.figures import Plots
+        from rfcube.views.plots import Plots
 
         return Plots(self._cube)
 

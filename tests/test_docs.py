@@ -19,7 +19,7 @@ import rfcube
 from rfcube.accessor import CubeAccessor
 from rfcube.cli import main
 from rfcube.study.loading import load_study
-from rfcube.views.figures import Plots
+from rfcube.views.plots import Plots
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
