@@ -6,10 +6,7 @@ import xarray as xr
 
 def as_excess(cube: xr.Dataset, name: str) -> xr.Dataset:
     """The cube with a test loss and its law counted from their floor."""
-    floor, title = (
-        cube[f"{name}_floor"],
-        {"title": "excess test loss", "long_name": "excess test loss"},
-    )
+    floor, title = cube[f"{name}_floor"], {"long_name": "excess test loss", "legend": "law"}
     both = {x: (cube[x] - floor).assign_attrs(cube[x].attrs | title) for x in (name, f"law_{name}")}
     return cube.assign(both)
 

@@ -26,8 +26,8 @@ def falls(cube: xr.Dataset) -> Any:
         new: (cube[old] / first[old]).assign_attrs(cube[old].attrs, long_name=title)
         for new, old in [("softmax_regret", "softmax_regret"), ("squared", "regret")]
     }
-    least = cube["ridge"].min().item()
-    return cube.assign(shares).rf.plot.measure("softmax_regret", laws="squared", ridge=least)
+    least, lines = cube["ridge"].min().item(), {"squared": "squared loss"}
+    return cube.assign(shares).rf.plot.measure("softmax_regret", laws=lines, ridge=least)
 
 
 def exponents(cube: xr.Dataset) -> pd.DataFrame:

@@ -55,7 +55,7 @@ def _legend(sheet: Figure, key: Key, room: float, beside: bool = False) -> Any:
     """In as many columns as fit, or in one if it is to be beside its panel."""
 
     def made(labels: list[str], columns: int) -> Any:
-        options = key.options | {"ncols": columns, "loc": "upper left"}
+        options: Any = key.options | {"ncols": columns, "loc": "upper left"}
         return sheet.legend(list(key.entries.values()), labels, **options)
 
     legend, most = made(list(key.entries), 1), 1 if beside else key.most_columns
