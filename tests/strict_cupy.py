@@ -25,6 +25,7 @@ FUNCTIONS = [
 LINALG = ["eigh", "eigvalsh", "inv", "lstsq", "norm", "qr", "solve", "svd"]
 METHODS = ["astype", "copy", "diagonal", "max", "ravel", "reshape", "sum", "take", "view"]
 METHODS += ["all", "any", "cumsum", "fill", "mean", "min"]
+NUMPY_ONLY = {"initial", "mode"}  # keywords of those methods
 _errors = threading.local()
 
 
@@ -42,8 +43,9 @@ def _wrap(value):
     return DeviceArray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
 
 
-def _on_device(function):
+def _on_device(function, lacking=frozenset()):
     def call(*args, **kwargs):
+        assert lacking.isdisjoint(kwargs), "CuPy has no such keyword"
         return _wrap(function(*_unwrap(args), **{k: _unwrap(v) for k, v in kwargs.items()}))
 
     return call
@@ -68,7 +70,6 @@ class DeviceArray:
     __float__ = _on_device(float)
     __bool__ = _on_device(bool)
     __int__ = _on_device(int)
-    __abs__ = _on_device(abs)
     __neg__ = _on_device(operator.neg)
 
 
@@ -76,7 +77,7 @@ for _name in ("add", "sub", "mul", "truediv", "matmul", "pow", "and", "or", "xor
     METHODS += [f"__{_name}__", f"__r{_name}__", f"__i{_name}__"]
 METHODS.remove("__imatmul__")
 for _name in (*METHODS, "__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__"):
-    setattr(DeviceArray, _name, _on_device(getattr(np.ndarray, _name)))
+    setattr(DeviceArray, _name, _on_device(getattr(np.ndarray, _name), NUMPY_ONLY))
 
 
 @_on_device
@@ -131,7 +132,7 @@ def modules():
     cupy.linalg = SimpleNamespace(cholesky=_on_device(_cholesky), **linalg)
     card = SimpleNamespace(mem_info=(2**30, 2**30), pci_bus_id="0000:00:00.0")
     card.attributes = {"SingleToDoublePrecisionPerfRatio": 64}
-    cupy.fuse = lambda function: function
+    cupy.fuse = lambda *, kernel_name: lambda function: function
     cupy.cuda = SimpleNamespace(Device=lambda: card)
     cupyx.errstate = errstate
     cupyx.scipy.sparse.csr_matrix = DeviceCsr

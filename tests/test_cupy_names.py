@@ -13,7 +13,10 @@ import strict_cupy
 # Prints those of the names, each with some keywords, that CuPy lacks.
 CHECK = """
 import inspect, json, operator, re, sys
-import cupy, cupyx.scipy.sparse, cupyx.scipy.special
+from unittest.mock import MagicMock
+import cupy, cupy_backends.cuda.libs as libraries
+libraries.cusparse = libraries.cublas = MagicMock()  # which need CUDA's own
+import cupyx.cusparse, cupyx.scipy.linalg, cupyx.scipy.sparse, cupyx.scipy.special
 
 def takes(function, keyword):
     if isinstance(function, cupy.ufunc):
@@ -56,7 +59,7 @@ def calls_in_the_source():
                 elif len(parts) > 2 and parts[-3].strip("_") == "xp" and parts[-2] == "linalg":
                     yield f"cupy.linalg.{parts[-1]}", keywords
                 elif parts[-1] in strict_cupy.METHODS and parts[0] != "np":
-                    yield f"cupy.ndarray.{parts[-1]}", [x for x in keywords if x != "initial"]
+                    yield f"cupy.ndarray.{parts[-1]}", [*{*keywords} - strict_cupy.NUMPY_ONLY]
 
 
 def test_every_name_and_keyword_is_cupy_s():

@@ -124,9 +124,9 @@ class Device:
     def to_host(self, array: Array) -> np.ndarray:
         return array
 
-    def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """A function of entries, made to pass through memory once where it is not in cache."""
-        return function
+    def fused(self, function: Callable[..., Any], *first: Any) -> Callable[..., Any]:
+        """A function of entries, with these first arguments, that passes through memory once."""
+        return functools.partial(function, *first)  # a chunk stays in cache
 
     def column_dots(self, left: Array, right: Array) -> Array:
         """Summed in float64, whatever the matrices hold."""
@@ -236,8 +236,8 @@ class Gpu(Device):
     def to_host(self, array: Array) -> np.ndarray:
         return self.xp.asnumpy(array)
 
-    def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return _fused(self.xp, function)
+    def fused(self, function: Callable[..., Any], *first: Any) -> Callable[..., Any]:
+        return _fused(self.xp, function, *first)
 
     def column_dots(self, left: Array, right: Array) -> Array:
         # CuPy's `einsum` copies both, and its sums are slow across the rows.
@@ -254,8 +254,8 @@ class Gpu(Device):
 
 
 @functools.cache
-def _fused(cupy: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-    return cupy.fuse(function)
+def _fused(cupy: Any, function: Callable[..., Any], *first: Any) -> Callable[..., Any]:
+    return cupy.fuse(kernel_name=function.__name__)(lambda *arrays: function(*first, *arrays))
 
 
 @functools.cache

@@ -8,6 +8,7 @@ entry, and a distribution turns the bits into a value of variance 1.
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -35,10 +36,10 @@ def ziggurat_edges() -> np.ndarray:
     return np.array([*edges, 0.0])
 
 
-def _stretch(widths: Array, signed: Array, inner: Array) -> Array:
+def _stretch(xp: Any, widths: Array, signed: Array, inner: Array) -> Array:
     """Turn the widths of boxes into points in them. Gives which lie past the box above."""
     widths *= signed
-    return abs(widths) >= inner
+    return xp.abs(widths) >= inner
 
 
 def _gaussian(bits: Array, device: Device) -> Array:
@@ -48,7 +49,7 @@ def _gaussian(bits: Array, device: Device) -> Array:
     signed = bits.ravel().view(np.int64)
     layers = signed & (_LAYERS - 1)
     values = (edges * 2.0**-63).take(layers)
-    unsure = xp.flatnonzero(device.fused(_stretch)(values, signed, edges[1:].take(layers)))
+    unsure = xp.flatnonzero(device.fused(_stretch, xp)(values, signed, edges[1:].take(layers)))
     if unsure.size:
         x, layer = values[unsure], layers[unsure]
         more = xp.arange(2, dtype=np.uint64)[:, None]
