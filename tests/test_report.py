@@ -173,6 +173,12 @@ def test_a_power_law_is_found_past_many_slices_and_a_stray_cell(browser, fill, t
 
 
 @pytest.mark.usefixtures("_no_refits")
+def test_a_law_that_is_drawn_out_of_its_range_says_so(browser, fill, tmp_path):
+    with report(browser, fill({"N": [4, 16, 60]}), tmp_path) as page:
+        assert "The law is out of its range at 1 setting." in text_of(page, "figcaption")
+
+
+@pytest.mark.usefixtures("_no_refits")
 def test_a_stranger_s_measure_shows_and_what_is_left_out_is_counted(
     browser, client, tmp_path, monkeypatch
 ):

@@ -21,7 +21,7 @@ from rfcube.views.report.words import (
 )
 
 _MOST_LISTED = 6
-_TOO_FEW = "To test a power law takes three widths with regret above 0."
+_TOO_FEW = "There are too few widths with regret above 0 to test a power law."
 _POINT = list(Point._fields)
 
 
@@ -65,6 +65,8 @@ def trend(curves: list[dict[str, Any]]) -> Iterator[str]:
     elif curves:
         least, *_, most = sorted(curves, key=fall)
         yield f"At {_at(least)} regret {words(least)}, and at {_at(most)} it {words(most)}."
+        if len(curves) > 2 and fall(least) < fall(most):
+            yield "At the other values of α, the share by which it falls is between those."
 
 
 def power_laws(curves: list[dict[str, Any]]) -> Iterator[str]:

@@ -32,7 +32,7 @@ def description(record: Mapping[str, Any], results: Results) -> Iterator[str]:
     if (context := source.get("context", 1)) > 1:
         yield f"Each context is {context} words long, so there can be more than d of them."
     if breaks:
-        assumed = joined(ASSUMPTIONS.get(key, key) for key in breaks)
+        assumed = ", or ".join(ASSUMPTIONS.get(key, key) for key in breaks)
         yield f"Laws that assume {assumed} do not apply to it."
     regrets = results.means.get("regret", pd.DataFrame())
     if "merged_share" in regrets and (regrets["merged_share"] > 0).any():
@@ -66,7 +66,7 @@ def closest_law(results: Results, measure: str) -> Iterator[str]:
     """How near a measure's closest law comes; its verdicts; and the seeds that would decide."""
     laws, law = results.names.laws_of(measure), results.closest_law(measure)
     if not law or not len((score := results.scores[law]).gaps):
-        yield "No law of it applies at these settings." if laws else "It has no law."
+        yield "No law applies at these settings." if laws else "It has no law."
         return
     gaps, (agree, disagree, undecided, _) = score.gaps, score.counts.values()
     which = "The closest law" if len(laws) > 1 else "Its law"

@@ -99,6 +99,15 @@ def _markers(rows: pd.DataFrame) -> str:
     return text + f" At {counted(diverged, 'setting')} a fit diverged, to ∞." * bool(diverged)
 
 
+def _out_of_range(results: Results, name: str, rows: pd.DataFrame) -> str:
+    if not (law := results.closest_law(name)) or not results.scores[law].counts["out of range"]:
+        return ""
+    tested = results.tested[law]
+    keys = [axis for axis in results.names.axes if axis in rows]
+    count = len(tested.loc[tested["verdict"] == "out of range", keys].merge(rows[keys]))
+    return f" The law is out of its range at {counted(count, 'setting')}." * bool(count)
+
+
 def _curves(
     results: Results, name: str, x: str, free: list[str], lines: Mapping[str, str], title: str = ""
 ) -> Figure | None:
@@ -115,7 +124,7 @@ def _curves(
     chart = Chart(points, axes[x], y, {key: lines[column] for key, column in drawn.items()})
     where = _where(rows, axes, [x, by], counted(len(means), "setting"))
     title = title or f"{capital(variable.title)}, against {axes[x].title}"
-    return Figure(title, chart, f"{_markers(rows)} {where}")
+    return Figure(title, chart, f"{_markers(rows)}{_out_of_range(results, name, rows)} {where}")
 
 
 def _gaps(results: Results, name: str, x: str, free: list[str]) -> Figure:
@@ -157,7 +166,7 @@ def _ranks(cube: xr.Dataset, dataset: str) -> Figure | str:
     try:
         corpus = stored_corpus(cube, dataset)
     except RfcubeError as error:
-        return f"The figure of rank against frequency is left out: {error}"
+        return f"The figure of rank against frequency is left out ({error})."
     seen = np.count_nonzero(corpus.frequencies)
     ranks = np.unique(np.geomspace(1, seen, _MOST_POINTS).round().astype(int))
     shares = corpus.frequencies[ranks - 1] / corpus.tokens
@@ -175,7 +184,8 @@ def _ranks(cube: xr.Dataset, dataset: str) -> Figure | str:
 
 
 def _first_axis(free: list[str]) -> str:
-    return "N" if "N" in free or not free else free[-1]
+    """The last of the usual axes that varies, which is N if it does; or else one of its own."""
+    return max(["N"] * (not free) + free[::-1], key=lambda axis: axis in DIMS)
 
 
 def _laws_in_range(results: Results, name: str) -> list[str]:

@@ -36,9 +36,9 @@ def counts_of(cube: xr.Dataset, results: Results, facts: Mapping[str, Any]) -> I
 
 def unfinished(counts: Sequence[Counts]) -> Iterator[str]:
     for state, lead, cure in (
-        ("pending", "Some cells are still pending", " Running the study again computes them."),
-        ("failed", "Some cells have failed", " The causes are near the end of this report."),
-        ("diverged", "Some fits diverged, so their cells are infinite", ""),
+        ("pending", "Some values are still pending", " Running the study again computes them."),
+        ("failed", "Some values have failed", " The causes are near the end of this report."),
+        ("diverged", "Some fits diverged, so their values are infinite", ""),
     ):
         each = [
             f"{k:,} of {x.asked:,} for {x.named[0]}" for x in counts if (k := getattr(x, state))

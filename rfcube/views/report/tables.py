@@ -32,7 +32,7 @@ def _named(results: Results, prediction: str) -> Entry:
 
 
 def _middle_and_most(ordered: np.ndarray, text: Any) -> str:
-    return f"{text(median(ordered))} / {text(ordered[-1])}" if len(ordered) else BLANK
+    return f"{text(median(ordered))}\xa0/ {text(ordered[-1])}" if len(ordered) else BLANK
 
 
 def law_table(results: Results) -> Table:
