@@ -11,7 +11,7 @@ from studies import TEXT, study
 import rfcube
 from rfcube import RfcubeError
 from rfcube.run.cluster import local_client
-from rfcube.study.synthetic_data import SyntheticSampler
+from rfcube.study.marginal_samplers import SyntheticSampler
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -24,7 +24,7 @@ from rfcube.store.writer import writing
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 POISON = """
 import os
-from rfcube.study.synthetic_data import SyntheticSampler
+from rfcube.study.marginal_samplers import SyntheticSampler
 def poisoned(self, point, seed, depth=0, draw=SyntheticSampler.draw):
     if seed == 5:  # a traceback too deep to pickle
         if depth == 5000:

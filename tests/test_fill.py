@@ -18,7 +18,7 @@ from rfcube.model import streams
 from rfcube.run import dispatch
 from rfcube.store.facts import facts_of
 from rfcube.store.writer import writing
-from rfcube.study.synthetic_data import SyntheticSampler
+from rfcube.study.marginal_samplers import SyntheticSampler
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from rfcube.counts import Contexts
 from rfcube.errors import RfcubeError
-from rfcube.laws import averaged_law, zipf_law
+from rfcube.laws import Population, averaged_law, zipf_law
 from rfcube.laws.ranks import zipf_terms
 from rfcube.measures.contract import Measure
 from rfcube.measures.embedders import Embedder
@@ -45,6 +45,10 @@ def _zipf_terms_of_laws(point: Point, widths: tuple[int, ...]) -> np.ndarray:
     """The two laws at A = 1 and at A = 0, between which they are linear."""
     arguments = point.d, point.n, np.array(widths), point.alpha, np.array([[1], [0]])
     return np.stack([zipf_law(*arguments), averaged_law(*arguments)], axis=1)
+
+
+def laws_of_population(population: Population, n: int, widths: np.ndarray) -> PopulationLaws:
+    return PopulationLaws(population.zipf_law(n, widths), population.averaged_law(n, widths))
 
 
 class Sampler(ABC):
