@@ -27,10 +27,8 @@ PathLike = str | os.PathLike[str]
 _SET = {".tex": tables.latex, ".md": tables.markdown}
 
 
-def _done_cells(cube: Store, statuses: Sequence[str]) -> int:
-    return sum(
-        int(np.count_nonzero(x == DONE)) for name in statuses for _, x in cube.statuses(name)
-    )
+def _done_cells(cube: Store) -> dict[str, int]:
+    return {name: cube.status_counts(x)["done"] for name, x in cube.families.items()}
 
 
 def _holds_all_of(cube: Store, file: Path) -> bool:
@@ -39,7 +37,7 @@ def _holds_all_of(cube: Store, file: Path) -> bool:
         both = sum(
             np.count_nonzero(x.values == DONE) for x in columns if x.values.dtype == np.uint8
         )
-        return bool(both == _done_cells(cube, [x.status for x in cube.families.values()]))
+        return bool(both == sum(_done_cells(cube).values()))
     return False
 
 
@@ -61,7 +59,7 @@ def _write_cube(store: PathLike, path: Path, overwrite: bool) -> int:
             from rfcube.store.netcdf_writing import write_netcdf  # HDF5 is slow to load
 
             write_netcdf(file.name, joined)
-    return _done_cells(cube, [x.status for x in cube.families.values()][:1])
+    return _done_cells(cube).get("regret", 0)
 
 
 def _cells(cube: xr.Dataset, variables: Sequence[str] | None, long: bool | None) -> pd.DataFrame:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from rfcube.schema import Status
 from rfcube.store.damage import find_damage
 from rfcube.store.names import FORMAT_KEY
 from rfcube.store.reader import Store
@@ -24,12 +23,8 @@ def diverged_cells(store: Store) -> dict[str, int]:
 
 def facts_of(path: str | os.PathLike[str]) -> dict[str, Any]:
     store = Store(path)
-    damage, cells = find_damage(store), {}
-    for family in store.families.values():
-        totals = np.zeros(len(Status), np.int64)
-        for _, status in store.statuses(family.status):
-            totals += [np.count_nonzero(status == np.uint8(x)) for x in Status]
-        cells[family.name] = {x.name.lower(): int(totals[x]) for x in list(Status)[1:]}
+    damage = find_damage(store)
+    cells = {name: store.status_counts(x) for name, x in store.families.items()}
     return {
         "store": store.location,
         "format": store.attrs[FORMAT_KEY],

@@ -12,13 +12,12 @@ import h5py
 import numpy as np
 
 from rfcube.errors import RfcubeError
-from rfcube.schema import DIMS, Axis, Family, Status, Variable
+from rfcube.schema import DIMS, Axis, Family, Variable
 from rfcube.store import layout, names
 from rfcube.store.catalogue import Array, Catalogue, empty_catalogue
+from rfcube.store.chunks import DONE
 from rfcube.store.growth import grown
 from rfcube.store.names import Chunk
-
-_DONE = np.uint8(Status.DONE)
 
 
 def _check_self_contained(group: h5py.Group, path: Path, depth: int = 0) -> None:
@@ -142,7 +141,7 @@ class NetcdfCube:
         if name == status.name:
             held = self._status(name, chunk) != 0
         elif array.dims == status.dims:
-            held = self._status(status.name, chunk) == _DONE
+            held = self._status(status.name, chunk) == DONE
         else:
             held = np.ones(array.chunks, bool)
         values = self._block(name, chunk) if with_values else np.empty(0)

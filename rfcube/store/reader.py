@@ -13,7 +13,7 @@ import pandas as pd
 
 from rfcube.arrays import groups
 from rfcube.errors import RfcubeError
-from rfcube.schema import FIBRE_DIMS, Family
+from rfcube.schema import FIBRE_DIMS, Family, Status
 from rfcube.store import names
 from rfcube.store.catalogue import Array, Catalogue, parse, root_of
 from rfcube.store.chunks import DAMAGED, DONE, Chunks
@@ -197,23 +197,18 @@ class Store:
         """The largest width of each fibre's kept curve, or 0 where none is kept whole."""
         widths = self.read(names.CURVE_WIDTH, fibres)
         for index in np.flatnonzero(widths):
-            pieces = self.chunks.pieces(
-                self.curve_chunks(fibres, index, widths[index]), whole=False
-            )
-            widths[index] *= np.concatenate([x.held().ravel() for x in pieces])[
-                : widths[index] + 1
-            ].all()
+            widths[index] *= self._curve(fibres, index, widths[index], False).all()
         return widths
 
     def curves(self, fibres: Positions) -> list[np.ndarray]:
         """Each fibre's kept curve of regret, from width 0. It is empty where none is kept."""
-        curves = [np.empty(0)] * len(widths := self.curve_widths(fibres))
-        for index in np.flatnonzero(widths):
-            pieces = self.chunks.pieces(self.curve_chunks(fibres, index, widths[index]))
-            curves[index] = np.concatenate([x.values().ravel() for x in pieces])[
-                : widths[index] + 1
-            ]
-        return curves
+        widths = enumerate(self.curve_widths(fibres))
+        return [self._curve(fibres, at, x, True) if x else np.empty(0) for at, x in widths]
+
+    def _curve(self, fibres: Positions, index: Any, width: int, values: bool) -> np.ndarray:
+        """One fibre's values up to a width, or else which of them are held."""
+        pieces = self.chunks.pieces(self.curve_chunks(fibres, index, width), whole=values)
+        return np.ravel([x.values() if values else x.held() for x in pieces])[: width + 1]
 
     def curve_chunks(self, fibres: Positions, index: Any, width: int) -> list[tuple[str, Chunk]]:
         fibre = tuple(int(fibres[dim][index]) for dim in FIBRE_DIMS)
@@ -226,6 +221,14 @@ class Store:
         for chunk, values in zip(chunks, self.served(status, chunks), strict=True):
             if values is not None:
                 yield np.multiply(chunk, array.chunks), values
+
+    def status_counts(self, family: Family) -> dict[str, int]:
+        """How many of its cells are pending, done and failed."""
+        counts = dict.fromkeys(list(Status)[1:], 0)
+        for _, values in self.statuses(family.status):
+            for status in counts:
+                counts[status] += int(np.count_nonzero(values == np.uint8(status)))
+        return {status.name.lower(): count for status, count in counts.items()}
 
     def state(self) -> int:
         """A number that changes whenever a cell's status does."""
