@@ -98,6 +98,8 @@ def test_a_file_as_people_save_it(saved, text_file, tmp_path, monkeypatch):
         ({}, {"datasets": {"Zipf": {"collision": 1}}}, "did you mean [datasets.zipf]?"),
         ({"dataset": "a\nb"}, {"datasets": {"a\nb": {}}}, "must be printable text"),
         ({}, {"ridge": "small"}, "ridge must be a number"),
+        (TEXT, {"datasets": {"text": {"files": "a", "encoding": "\0"}}}, "not a text encoding"),
+        ({"measures": "x" * 5000 + ".py:f"}, {}, "x…x"),
         ({"measures": False}, {}, "measures: False is unknown"),
         ({"measures": ".:x"}, {}, "measures: '.:x' is unknown"),
         ({"measures": "ridge_regret", "ridge": {"min": 1, "max": 1e31, "count": 2}}, {}, "at most"),
@@ -112,10 +114,19 @@ def test_a_wrong_study_is_refused_before_any_work(sweep, settings, message, text
     assert list(tmp_path.iterdir()) == [text_file]
 
 
-@pytest.mark.parametrize("value", ["9" * 5000, "0x" + "f" * 5000, "[" * 5000], ids=range(3))
-def test_a_value_too_large_to_read_is_refused(value, tmp_path):
-    (path := tmp_path / "study.toml").write_text(TOML.replace("[0, 5]", value))
-    with pytest.raises(RfcubeError, match="far too long, or brackets"):
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("9" * 5000, "a number is far too long"),
+        ("0x" + "f" * 5000, "a number is far too long"),
+        ("[" * 5000, "nested too deep"),
+        ("\N{NO-BREAK SPACE}4", r"in 'seeds = \xa04'"),
+    ],
+    ids=range(4),
+)
+def test_a_value_that_cannot_be_read_is_refused(value, message, tmp_path):
+    (path := tmp_path / "study.toml").write_text(TOML.replace("[0, 5]", value), "utf-8")
+    with pytest.raises(RfcubeError, match=re.escape(message)):
         rfcube.plan(path)
 
 

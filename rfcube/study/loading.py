@@ -52,7 +52,8 @@ def _read(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         lines = [text.split("\n")[int(x) - 1] for x in re.findall(r"at line (\d+)", str(error))]
         cause = f"; {BACKSLASH}" * ("\\" in "".join(lines or text))
-        raise RfcubeError(f"not valid TOML: {error}{cause}") from None
+        quoted = "".join(f" in {x[:200]!r}" for x in lines)  # which shows a no-break space too
+        raise RfcubeError(f"not valid TOML: {error}{quoted}{cause}") from None
     except (ValueError, RecursionError):
         raise RfcubeError("a number is far too long, or brackets are nested too deep") from None
     return settings

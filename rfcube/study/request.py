@@ -127,10 +127,7 @@ def _ready(study: Study, label: str, workers: int | None) -> ReadyRecipe:
     sizes = [d for sweep in sweeps for d in sweep.d.fixed]
     test = any(needs_truth(sweep.measures) for sweep in sweeps)
     with located(f"datasets.{label}"):
-        try:
-            data = recipe.data.ready(None if ALL in sizes else max(sizes), workers, test)
-        except OSError as error:
-            raise RfcubeError(str(error)) from None
+        data = recipe.data.ready(None if ALL in sizes else max(sizes), workers, test)
     asked = {measure.name for sweep in sweeps for measure in sweep.measures}
     references = {name: x for name, x in study.references.items() if name in asked}
     return ReadyRecipe(data, recipe.embedding, recipe.intercept, references)

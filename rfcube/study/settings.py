@@ -13,10 +13,10 @@ from rfcube.limits import MAX_AXIS_LABELS
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Put `place` before the message of any mistake found inside."""
+    """Put `place` before the message of any mistake found inside, or of a file's error."""
     try:
         yield
-    except RfcubeError as error:
+    except (RfcubeError, OSError) as error:
         message = re.sub(r"(\S{150})\S{50,}(\S{50})", r"\1…\2", f"{place}: {error}")
         raise RfcubeError(message) from None
 

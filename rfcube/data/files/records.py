@@ -30,7 +30,7 @@ class Settings:
             raise RfcubeError(f"field must be a name, not {field!r}")
         try:
             "".encode(encoding)
-        except (LookupError, TypeError):
+        except (LookupError, TypeError, ValueError):
             raise RfcubeError(f"encoding: {encoding!r} is not a text encoding") from None
         try:
             kind = (
