@@ -17,7 +17,6 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from test_clusters import bucket  # noqa: F401
 
 import rfcube
 from rfcube import RfcubeError
@@ -444,7 +443,7 @@ def test_every_operation_on_format_1(old_cube, tmp_path):
         xr.testing.assert_equal(reader.regret, before.regret.where(before.dataset == "zipf"))
 
 
-def test_every_operation_on_s3(bucket, tmp_path, monkeypatch):  # noqa: F811
+def test_every_operation_on_s3(bucket, tmp_path, monkeypatch):
     local, url, write = (
         made(tmp_path / "cube", Run({"dataset": ["a", "b"]}, recipes=RECIPES)),
         "s3://cubes/x",
