@@ -1,5 +1,8 @@
 """The largest inputs that rfcube accepts. The README lists them."""
 
+import math
+from collections.abc import Iterable
+
 from rfcube import machine
 from rfcube.errors import RfcubeError
 
@@ -19,6 +22,14 @@ MAX_CONTEXT = 8
 MAX_STEPS = 10**9  # that are taken one by one
 MAX_PAIRS_DRAWN = 10**11  # SGD's steps × batch
 MAX_FUNCTION_BYTES = 2**31  # of the arrays that a user's function takes to every worker
+
+
+def check_span(sizes: Iterable[int]) -> None:
+    if (span := math.prod(sizes)) > MAX_CUBE_CELLS:
+        raise RfcubeError(
+            f"the cube's axes would span at least {span:.1e} cells, above the limit of "
+            f"{MAX_CUBE_CELLS:.0e}; put unrelated sweeps in separate stores"
+        )
 
 
 def gibibytes(size: float) -> str:

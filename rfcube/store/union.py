@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from rfcube.errors import RfcubeError
+from rfcube.limits import check_span
 from rfcube.schema import DIMS, Family
 from rfcube.store import layout
 from rfcube.store.catalogue import Catalogue, empty_catalogue
 from rfcube.store.growth import family_parts, grown
 from rfcube.store.reader import Store
 from rfcube.store.sources import with_paths
-from rfcube.study.request import check_span
 
 
 def distinct(values: Iterable[Any]) -> list[Any]:

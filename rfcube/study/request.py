@@ -1,15 +1,13 @@
 """A study written out as blocks, once its corpora have been counted."""
 
 import itertools
-import math
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from rfcube.errors import RfcubeError
-from rfcube.limits import MAX_CUBE_CELLS, MAX_WIDTH
+from rfcube.limits import MAX_WIDTH, check_span
 from rfcube.measures.contract import Measure
 from rfcube.schema import DIMS, Point
 from rfcube.study.blocks import Block, Cells, product, same_rows
@@ -19,14 +17,6 @@ from rfcube.study.samplers import FibreMaker, needs_truth
 from rfcube.study.settings import located
 from rfcube.study.sweeps import ALL, Sweep
 from rfcube.usercode.faults import user_errors
-
-
-def check_span(sizes: Iterable[int]) -> None:
-    if (span := math.prod(sizes)) > MAX_CUBE_CELLS:
-        raise RfcubeError(
-            f"the cube's axes would span at least {span:.1e} cells, above the limit of "
-            f"{MAX_CUBE_CELLS:.0e}; put unrelated sweeps in separate stores"
-        )
 
 
 class Request:
