@@ -43,29 +43,56 @@ def _tasks_for(array: Any, cell: int) -> dict[Any, Any]:
 class CellFormula:
     """It has values only where the lazy variable `within` has."""
 
-    def __init__(self, cube: xr.Dataset, within: Lazy, result: Any, inputs: dict[Any, str]) -> None:
+    def __init__(
+        self, cube: xr.Dataset, within: Hashable, result: Any, inputs: dict[Any, str]
+    ) -> None:
         self.name, self.dtype, self.placed_by = result.name, result.dtype, result.name
         self._tasks = _tasks_for(result, 0)
         self._inputs = {name: (x, 0) for name, x in inputs.items() if (x, 0) in self._tasks}
         self._cube, self._within = cube.drop_vars(cube.keys() - self._inputs.keys()), within
+        self._axes = cube.variables[within].dims
         self.dims = [dim for name in self._inputs for dim in cube.variables[name].dims]
 
+    def _of(self, values: dict[Any, np.ndarray]) -> np.ndarray:
+        given = {key: DataNode(key, values[name]) for name, key in self._inputs.items()}
+        return dask.get(self._tasks | given, (self.name, 0))
+
+    def _part(self, name: Hashable, wanted: Index) -> xr.Variable:
+        positions = dict(zip(self._axes, wanted, strict=True))
+        if (lazy := lazy_of(self._cube, name)) is None:
+            return self._cube.variables[name].isel(positions, missing_dims="ignore")
+        window = lazy.window.isel(positions)
+        return xr.Variable(window.dims, Lazy(lazy.array, window)[()])
+
+    def block(self, wanted: Index) -> np.ndarray:
+        within = self._part(self._within, wanted)
+        found = np.full(within.shape, np.nan, self.dtype)
+        if (there := within.notnull().values).any():
+            parts = {
+                x: within if x == self._within else self._part(x, wanted) for x in self._inputs
+            }
+            found[there] = self._of(
+                {k: x.set_dims(within.sizes).values[there] for k, x in parts.items()}
+            )
+        return found
+
     def filled(self, wanted: Index) -> Index:
-        window = self._within.window.isel(dict(zip(self._within.window.dims, wanted, strict=True)))
-        places = window.places(self._within.array.filled)
+        lazy = lazy_of(self._cube, self._within)
+        assert lazy
+        places = lazy.window.isel(dict(zip(self._axes, wanted, strict=True))).places(
+            lazy.array.filled
+        )
         return [at[places[dim].to_numpy()] for at, dim in zip(wanted, places, strict=True)]
 
     def at(self, cells: Index, shared: dict[Any, Any]) -> np.ndarray:
         found = np.full(len(cells[0]), np.nan, self.dtype)
         if (there := np.all([at != MISSING for at in cells], axis=0)).any():
-            places = pd.DataFrame(dict(zip(self._within.window.dims, cells, strict=True)))[there]
-            values = values_at(self._cube, self._inputs, places)
-            given = {key: DataNode(key, values[name]) for name, key in self._inputs.items()}
-            found[there] = dask.get(self._tasks | given, (self.name, 0))
+            places = pd.DataFrame(dict(zip(self._axes, cells, strict=True)))[there]
+            found[there] = self._of(values_at(self._cube, self._inputs, places))
         return found
 
     def added(self, cube: xr.Dataset, name: str, attrs: Any) -> xr.Dataset:
-        window = Window.of({dim: np.arange(cube.sizes[dim]) for dim in self._within.window.dims})
+        window = Window.of({dim: np.arange(cube.sizes[dim]) for dim in self._axes})
         made, origin = on_dask(cube.encoding["origin"], {name: (Lazy(self, window), attrs)})
         cube = cube.assign(made)
         cube.encoding = {**cube.encoding, "origin": origin}
@@ -86,5 +113,5 @@ def traced(
         needs = (_tasks_for(data, at) for at in range(2))
         mixes = any((x, 1 - at) in own for at, own in enumerate(needs) for x in inputs.values())
         if result.dims == (_CELL,) and not mixes:
-            return CellFormula(cube, lazy, data, inputs)
+            return CellFormula(cube, within, data, inputs)
     return None

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rfcube.query.window import Window
-from rfcube.store.stored_array import Index, StoredArray
+from rfcube.store.stored_array import Index
 
 
 class Sparse(Protocol):
@@ -16,6 +16,8 @@ class Sparse(Protocol):
     name: str
     dtype: np.dtype
     placed_by: Any  # the same for arrays with the same filled cells
+
+    def block(self, wanted: Index) -> np.ndarray: ...
 
     def filled(self, wanted: Index) -> Index: ...
 
@@ -43,7 +45,7 @@ class Lazy:
 
     def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
         picks = dict(zip(self.window.dims, key, strict=False))
-        if isinstance(self.array, StoredArray) and self.window.is_product:
+        if self.window.is_product:
             axes = self.window.positions
             return self.array.block(
                 [x.values[picks.get(x.dims[0], ...) if x.dims else ()] for x in axes]
