@@ -10,6 +10,7 @@ from studies import study
 import rfcube
 from rfcube import RfcubeError
 from rfcube.cli import main
+from rfcube.query import export
 from rfcube.sharing import tables
 
 ODD = r"[a_b] & 5% #{x}|$~^\ <α>"
@@ -23,7 +24,8 @@ def store(client, tmp_path_factory):
     return path
 
 
-def test_a_summary_as_csv(store, tmp_path):
+def test_a_summary_as_csv(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "_ROWS_AT_ONCE", 2)
     cube, file = rfcube.open_cube(store), tmp_path / "t.csv"
     assert rfcube.export(store, file, summary=True) == 3
     pd.testing.assert_frame_equal(pd.read_csv(file), cube.rf.summary(), check_dtype=False)

@@ -1,10 +1,12 @@
 """A table as CSV."""
 
-import io
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
+
+_ROWS_AT_ONCE = 2**15
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
@@ -13,6 +15,12 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
         risky = [x for x in frame[name].unique() if x.lstrip()[:1] in list("=+-@")]
         if risky:
             frame = frame.replace({name: {label: "'" + label for label in risky}})
-    sink = io.BytesIO()
-    csv.write_csv(pa.Table.from_pandas(frame, preserve_index=False), sink)
-    return sink.getvalue()
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+
+    def text(start: int) -> pa.Buffer:
+        sink, options = pa.BufferOutputStream(), csv.WriteOptions(include_header=start == 0)
+        csv.write_csv(table.slice(start, _ROWS_AT_ONCE), sink, options)
+        return sink.getvalue()
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow writes a table on one core
+        return b"".join(pool.map(text, range(0, len(table) or 1, _ROWS_AT_ONCE)))
