@@ -35,7 +35,7 @@ def _hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
-def stamps(files: list[Path]) -> list[tuple[Any, ...]]:
+def _stamps(files: list[Path]) -> list[tuple[Any, ...]]:
     """What changes whenever the files do."""
     stats = zip(files, map(Path.stat, files), strict=True)
     return [(str(path), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats]
@@ -43,7 +43,7 @@ def stamps(files: list[Path]) -> list[tuple[Any, ...]]:
 
 def _content(files: list[Path]) -> str:
     """A hash of the files, remembered for as long as they are untouched."""
-    before, now = stamps(files), time.time_ns()
+    before, now = _stamps(files), time.time_ns()
     memo = _root() / "hashes" / _hash(before)
     with suppress(storage.DamagedCacheError):
         return storage.load(memo, "facts")[0]["content"]
@@ -62,14 +62,14 @@ def _content(files: list[Path]) -> str:
 def entry(located: list[Located], *settings: Any) -> Iterator[Path]:
     """The folder for these files and settings. It is locked, so a second reader waits for it."""
     files = [path for file in located for path in (file.path, file.index) if path]
-    before, globs = stamps(files), [file.members for file in located]
+    before, globs = _stamps(files), [file.members for file in located]
     folder = _root() / _hash([_VERSION, _content(files), globs, *settings])
     with filelock.FileLock(folder.with_suffix(".lock")):
         storage.make_folder(folder)
         try:
             yield folder
         finally:
-            if stamps(files) != before:
+            if _stamps(files) != before:
                 storage.remove(folder)
                 raise RfcubeError(f"{files[0]}: the corpus changed while it was being counted")
 
@@ -79,20 +79,13 @@ def find(folder: Path, max_d: int | None) -> Corpus | None:
     sizes = sorted(int(path.stem) for path in folder.glob("*.counts") if path.stem.isdecimal())
     for name in [*(size for size in sizes if max_d and size >= max_d), "all"]:
         with suppress(storage.DamagedCacheError):
-            facts, words, frequencies, *matrix = storage.load(
-                folder / f"{name}.counts",
-                "facts",
-                "words",
-                "frequencies",
-                "data",
-                "indices",
-                "indptr",
-            )
-            data, indices, pointers = matrix
+            path = folder / f"{name}.counts"
+            facts, words, frequencies = storage.load(path, "facts", "words", "frequencies")
+            data, indices, pointers = storage.load(path, "data", "indices", "indptr")
             entries = data.astype(np.int64), indices.copy(), pointers.copy()
             pairs = sparse.csr_array(entries, (len(pointers) - 1,) * 2)
             if (context := facts.pop("context")) > 1:
-                keys, counts = storage.load(folder / f"{name}.counts", "keys", "counts")
+                keys, counts = storage.load(path, "keys", "counts")
                 facts["ngrams"] = Ngrams(keys, counts, pairs.shape[0], context)
             return Corpus(frequencies.astype(np.int64), pairs, words, **facts)
     return None

@@ -20,9 +20,8 @@ def trained(
     """The one in `folder` if it is as it was written. Otherwise it is trained, the same again."""
     path, receipt = folder / "tokenizer.json", folder / "tokenizer.done"
     with suppress(storage.DamagedCacheError, OSError):
-        if (model := TokenizerFile.at(path)).identity == storage.load(receipt, "facts")[0][
-            "identity"
-        ]:
+        model, (written,) = TokenizerFile.at(path), storage.load(receipt, "facts")
+        if model.identity == written["identity"]:
             return model
     pieces = pieces_of(files, settings, PIECE_BYTES, Log())
     batches = (batch for piece in pieces for batch in batches_of(piece, settings, Log()))

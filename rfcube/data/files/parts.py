@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from rfcube.data.files import containers
 from rfcube.data.files.choosing import Archive, natural_order
@@ -46,8 +46,9 @@ class Part:
         if self.zip_member:
             if self.file.path not in archives:
                 archives[self.file.path] = zipfile.ZipFile(self.file.path)
-            with archives[self.file.path].open(self.zip_member) as member:
-                yield Reader(member)
+            member: Any = archives[self.file.path].open(self.zip_member)
+            with Reader(member) as stream:
+                yield stream
         else:
             with self.file.path.open("rb", buffering=0) as file:
                 yield Reader(Window(file, self.start + self.skip, self.size))

@@ -78,7 +78,7 @@ class _Frames(io.BufferedIOBase):
                 return plain
 
 
-_ANY_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}
+_ANY_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": partial(_Frames, bz2.BZ2Decompressor),
