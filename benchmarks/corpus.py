@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import tokenizers
+from readers import web_texts, write_lines
 from timing import data_file, options, race, whole_process
 
 import rfcube
@@ -107,6 +108,8 @@ if __name__ == "__main__":
         against_counter(text, folder, 1 if quick else 7)
         if not quick:  # it needs a download
             (longer := Path(folder) / "ten-copies.txt").write_bytes(text.read_bytes() * 10)
-            for path in (text, longer):
+            for size in (1000, 10_000):
+                write_lines(Path(folder) / f"web-{size}.txt", web_texts(size))
+            for path in (text, longer, *sorted(Path(folder).glob("web-*"))):
                 against_tokenising(path, folder, 3)
         at_scale(Path(folder), 10**6 if quick else 2 * 10**9)

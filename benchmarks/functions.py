@@ -1,5 +1,7 @@
 """The functions that need no cube, each beside plain NumPy and SciPy, at sizes tenfold apart."""
 
+from functools import partial
+
 import numpy as np
 from scipy import integrate, linalg, optimize, sparse, stats
 from timing import options, race, weighted_problem
@@ -26,6 +28,19 @@ def plain_sample(d, n):
     counts = sparse.csr_array((rows.ravel(), words, 10 * np.arange(d + 1)), (d, d))
     counts.sum_duplicates()
     return counts
+
+
+def plain_zipf_rows(d, n):
+    rng, p = np.random.default_rng(0), zipf_probabilities(d, 1.0)
+    ends, rows = p[:-1].cumsum(), []
+    for total in rng.multinomial(n, p):
+        if total >= d:
+            counts = (counts := rng.multinomial(total, p))[counts > 0]
+        else:
+            counts = np.unique(ends.searchsorted(np.sort(rng.random(total))), return_counts=True)[1]
+        rows.append((rng.permutation(counts), np.sort(rng.choice(d, len(counts), replace=False))))
+    starts = np.cumsum([0, *(len(counts) for counts, _ in rows)])
+    return sparse.csr_array((*map(np.concatenate, zip(*rows, strict=True)), starts), (d, d))
 
 
 def plain_fit(counts, omega):
@@ -110,14 +125,35 @@ def cases(d):
     }
 
 
+def large_samples(d, many, n):
+    """Zipf rows over d words, and the default rows over those and over `many`."""
+    found = {
+        "Zipf rows": (
+            lambda: rfcube.sample(d, n, 1.0, rows="zipf"),
+            partial(plain_zipf_rows, d, n),
+            False,
+        )
+    }
+    for size in (d, many):
+        calls = partial(rfcube.sample, size, n, ALPHA), partial(plain_sample, size, n)
+        found[f"d = {size:,}"] = (*calls, False)
+    return found
+
+
+def compare(title, contenders, rounds):
+    print(title)
+    for name, (ours, plain, same) in contenders.items():
+        seconds, found = race({"ours": ours, "plain": plain}, rounds)
+        if same:
+            slack = 1e-8 * np.abs(found["plain"]).max()
+            np.testing.assert_allclose(found["ours"], found["plain"], 1e-4, slack, err_msg=name)
+        ratio = seconds["plain"] / seconds["ours"]
+        print(f"  {name:<18}{seconds['ours']:8.4f} s {ratio:7.1f} × as fast", flush=True)
+
+
 if __name__ == "__main__":
     quick = options(__doc__).quick
     for d in [400] if quick else [3000, 30_000, 300_000]:
-        print(f"d = {d:,}")
-        for name, (ours, plain, same) in cases(d).items():
-            seconds, found = race({"ours": ours, "plain": plain}, 1 if quick else 3)
-            if same:
-                slack = 1e-8 * np.abs(found["plain"]).max()
-                np.testing.assert_allclose(found["ours"], found["plain"], 1e-4, slack, err_msg=name)
-            ratio = seconds["plain"] / seconds["ours"]
-            print(f"  {name:<18}{seconds['ours']:8.4f} s {ratio:7.1f} × as fast", flush=True)
+        compare(f"d = {d:,}", cases(d), 1 if quick else 3)
+    sizes = (400, 4000, 10**4) if quick else (50_257, 10**6, 10**8)
+    compare(f"Samples of {sizes[2]:.0e} pairs", large_samples(*sizes), 1 if quick else 3)
