@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from rfcube.data.drawing import categories, distinct_words, multinomial, stream
+from rfcube.data.stacking import stacked
 from rfcube.errors import RfcubeError, one_of, real_number, whole_number
 from rfcube.laws.ranks import zipf_terms
 from rfcube.limits import MAX_ALPHA, MAX_PAIRS, MAX_SAMPLE_DRAWS, MAX_SEED, MAX_VOCABULARY
@@ -122,40 +123,30 @@ def _successor_counts(
     return _Successors(np.diff(drawn.searchsorted(edges)), drawn, repeats)
 
 
-def _blocks(
+def _totals(
     rows: Rows, p: np.ndarray, n: int, alpha: float, seed: int
+) -> tuple[np.random.Generator, np.ndarray, np.ndarray]:
+    """A sample's generator, each context's number of pairs, and the weights of its successors."""
+    rng = stream("synthetic", rows.collision, d := len(p), n, alpha, seed)
+    return rng, context_counts(rng, n, p), rows.weights(d, alpha)
+
+
+def _blocks(
+    rng: np.random.Generator, totals: np.ndarray, weights: np.ndarray
 ) -> Iterator[tuple[_Successors, np.ndarray]]:
     """For each block of contexts: its counts by successor, and the word that each of those is."""
-    rng = stream("synthetic", rows.collision, d := len(p), n, alpha, seed)
-    weights = rows.weights(d, alpha)
-    totals = context_counts(rng, n, p)
     blocks = np.minimum(totals, len(weights)).cumsum() // _BLOCK_DRAWS
     cuts = (blocks[1:] != blocks[:-1]).nonzero()[0] + 1
-    for start, stop in itertools.pairwise([0, *cuts.tolist(), d]):
+    for start, stop in itertools.pairwise([0, *cuts.tolist(), d := len(totals)]):
         drawn = _successor_counts(rng, totals[start:stop], weights)
         yield drawn, distinct_words(rng, drawn.lengths, d)
 
 
-def _sorted(part: sparse.csr_array) -> sparse.csr_array:
-    if part.nnz > max(64 * part.shape[0], part.shape[1]):  # long rows: two counting sorts
-        return part.tocsc().tocsr()
-    part.sort_indices()
-    return part
-
-
-def _stacked(parts: list[sparse.csr_array]) -> sparse.csr_array:
-    return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
-
-
 def draw(rows: Rows, p: np.ndarray, n: int, alpha: float, seed: int) -> sparse.csr_array:
     """`sample`, for contexts of any probabilities `p`, and arguments that have been checked."""
-    parts = []
-    for drawn, words in _blocks(rows, p, n, alpha, seed):
-        ends = np.zeros(len(drawn.lengths) + 1, np.int32)
-        drawn.lengths.cumsum(out=ends[1:])
-        entries = drawn.counts, words.astype(np.int32), ends
-        parts.append(_sorted(sparse.csr_array(entries, (len(drawn.lengths), len(p)))))
-    return _stacked(parts)
+    rng, totals, weights = _totals(rows, p, n, alpha, seed)
+    blocks = ((x.lengths, words, x.counts) for x, words in _blocks(rng, totals, weights))
+    return stacked(blocks, len(p), np.minimum(totals, len(weights)).sum())
 
 
 def true_pairs(rows: Rows, p: np.ndarray, n: int, alpha: float, seed: int) -> sparse.csr_array:
@@ -164,17 +155,19 @@ def true_pairs(rows: Rows, p: np.ndarray, n: int, alpha: float, seed: int) -> sp
     A sample names only the successors that occur in it, so the others get their words here.
     """
     rng = stream("unseen successors", rows.collision, d := len(p), n, alpha, seed)
-    weights, parts = rows.weights(d, alpha), []
-    for drawn, words in _blocks(rows, p, n, alpha, seed):
+    sampled, totals, weights = _totals(rows, p, n, alpha, seed)
+
+    def completed(drawn: _Successors, words: np.ndarray) -> tuple[Any, Any, Any]:
         size, m = len(drawn.lengths), len(weights)
         table, offsets = np.full((size, m), -1), d * np.arange(size)[:, None]
         table.put(drawn.slots, words)
-        spare = distinct_words(rng, np.full(size, m), d).reshape(size, m)
+        spare = distinct_words(rng, lengths := np.full(size, m), d).reshape(size, m)
         free, unnamed = ~np.isin(spare + offsets, (table + offsets)[table >= 0]), table < 0
         table[unnamed] = spare[free & (free.cumsum(axis=1) <= unnamed.sum(axis=1, keepdims=True))]
-        entries = np.tile(weights, size), table.ravel(), m * np.arange(size + 1)
-        parts.append(_sorted(sparse.csr_array(entries, (size, d))))
-    return sparse.csr_array(sparse.diags_array(p) @ _stacked(parts))
+        return lengths, table.ravel(), np.tile(weights, size)
+
+    blocks = itertools.starmap(completed, _blocks(sampled, totals, weights))
+    return sparse.csr_array(sparse.diags_array(p) @ stacked(blocks, d, d * len(weights)))
 
 
 def sample(
