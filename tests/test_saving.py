@@ -137,6 +137,11 @@ def test_a_saved_figure_has_the_options_set_on_it(plot):
     assert len(sheet.legends) == 1
 
 
+def test_a_heat_map_keeps_its_title_under_another_layer(plot):
+    sheet = saved(plot.heatmap(alpha=1.5) * hv.HLine(1))
+    assert [x for x in drawn_texts(sheet) if x.get_text().startswith("zipf, α = 1.5")]
+
+
 def test_a_plain_hvplot_figure_keeps_its_legend_s_title(cube):
     means = cube.regret.sel(dataset="zipf", d=60, n=3000, alpha=[1, 2], N=[4, 8]).mean("seed")
     sheet = saved(means.compute().hvplot.line(x="N", by="alpha"), width=3.25)

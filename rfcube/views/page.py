@@ -62,10 +62,8 @@ def _legend(sheet: Figure, key: Key, room: float, beside: bool = False) -> Any:
     for text in legend.get_texts():
         wrap(text, min(room - _HANDLE, _LONGEST_LABEL))
     labels = [text.get_text() for text in legend.get_texts()]
-    counts = {
-        math.ceil(len(labels) / rows) for rows in range(1, len(labels) + 1)
-    }  # of even columns
-    for columns in sorted(x for x in counts if 1 < x <= most):
+    even = {math.ceil(len(labels) / rows) for rows in range(1, len(labels) + 1)}
+    for columns in sorted(x for x in even if 1 < x <= most):
         if extent(wider := made(labels, columns)).width > room:
             wider.remove()
             break

@@ -38,20 +38,24 @@ def wrap(text: Text, room: float, whole: str | None = None) -> None:
         text.set_text(style.wrapped(whole, characters))
 
 
-def _for_paper(figure: Any) -> Any:
+def _paper_options(figure: Any) -> dict[str, Any]:
     """A plain `.opts` sets only Bokeh's options, so the user's changes are carried over."""
     screen, paper = style.plot_options(figure), style.plot_options(figure, "matplotlib")
     known = hv.renderer("matplotlib").plotting_class(figure).param
-    options = {key: screen[key] for key in _SHARED if key in screen and key in known}
+    return {key: screen[key] for key in _SHARED if key in screen and key in known} | paper
+
+
+def _for_paper(figure: Any) -> Any:
+    def copied(part: Any, **options: Any) -> Any:
+        return part.opts(**options, framewise=True, backend="matplotlib", clone=True)
+
+    options = _paper_options(figure)
     if isinstance(figure, hv.core.CompositeOverlay):
-        options = {"legend_position": "right", "legend_limit": len(figure) + 1} | options | paper
+        options = {"legend_position": "right", "legend_limit": len(figure) + 1} | options
+        # A layer's log scale would prevail.
         scales = {key: options[key] for key in ("logx", "logy") if key in options}
-        figure = figure.map(  # a layer's log scale would prevail
-            lambda x: x.opts(**scales, framewise=True, backend="matplotlib", clone=True), hv.Element
-        )
-    else:
-        options |= paper
-    return figure.opts(**options, backend="matplotlib", clone=True)
+        figure = figure.map(lambda x: copied(x, **_paper_options(x) | scales), hv.Element)
+    return copied(figure, **options)
 
 
 class _Numbers(ticker.Formatter):
@@ -83,9 +87,8 @@ def _thin(axis: Any) -> None:
     low, high = sorted(axis.get_view_interval())
     labels = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=False)
     seen = [(at, text) for at, text in labels if low <= at <= high and text.get_text()]
-    boxes = [
-        extent(text).padded(0.035 * (axis.axis_name == "x") + 0.005, 0.005) for _, text in seen
-    ]
+    apart = 0.04 if axis.axis_name == "x" else 0.005
+    boxes = [extent(text).padded(apart) for _, text in seen]
     for step in range(1, len(seen) + 1):
         if not any(map(Bbox.overlaps, boxes[::step], boxes[step::step])):
             if step > 1:
@@ -134,7 +137,7 @@ class Panel:
         axes.spines[["top", "right"]].set_visible(False)
         for collection in axes.collections:
             if isinstance(collection, PathCollection):  # markers over lines
-                collection.set_zorder(3)
+                collection.set_zorder(collection.zorder + len(plot.traverse()))
         self.title, self.title_font = axes.get_title(), axes.title.get_fontproperties().copy()
         axes.set_title("")
         self._scales = [x for x in (axes.xaxis, axes.yaxis) if x.get_visible()]
