@@ -29,6 +29,12 @@ def _repeats(q: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return context, np.arange(len(context)) % (2 * _DRAWS), 1 / times[context]
 
 
+def listed_words(guesses: int, words: int) -> int:
+    """The length of a row's short lists, or 0 if scoring every word is as fast."""
+    listed = int(1.25 * guesses) + 4
+    return listed if _LISTED_COST * listed < words else 0
+
+
 class _Table:
     """A sparse matrix whose entries can be read at many places at once."""
 
@@ -66,7 +72,7 @@ class _Scorer:
     def __init__(self, fitted: sparse.csr_array, joint: sparse.csr_array, ks: np.ndarray) -> None:
         self._fitted, self._joint, self._ks = _Table(fitted), _Table(joint), ks
         self._context, self._draw, self._share = _repeats(joint.sum(axis=1))
-        self._words, self._listed = joint.shape[1], int(1.25 * ks.max()) + 4
+        self._words, self._listed = joint.shape[1], listed_words(ks.max(), joint.shape[1])
 
     @functools.cached_property
     def _leaders(self) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +80,7 @@ class _Scorer:
 
     def hits(self, scores: _Scores) -> np.ndarray:
         hits, left = np.zeros(len(self._ks)), np.arange(len(self._context))
-        if _LISTED_COST * self._listed < self._words:
+        if self._listed:
             loudest = np.argpartition(scores.noise, -self._listed - 1)[
                 :, -self._listed - 1 :
             ].copy()

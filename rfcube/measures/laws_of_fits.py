@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from rfcube.laws import CountLevels, Losses, accuracy_law, intercept_laws, ridge_laws
+from rfcube.laws.accuracy import listed_words
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.formulas import Law
-from rfcube.measures.scores import SCORES
+from rfcube.measures.scores import SCORES, ranking_flops
 from rfcube.measures.shape import Cost, Shape
 
 ASSUMED = "iid_embedding", "wide"
@@ -47,9 +48,15 @@ def losses_cost(shape: Shape) -> Cost:
 
 
 def _accuracy_cost(shape: Shape) -> Cost:
-    cells = len(shape.widths) * len(shape.labels.get("ridge", [0]))
-    scored = 200 * (shape.contexts + 4096) * shape.words + 128 * 40 * shape.pairs
-    return Cost(cells * scored, 2**22 + 1024 * (shape.words + shape.seen) + 20 * shape.pairs)
+    """With no ridge and N ≥ S there is no noise, and ties keep the short lists from serving."""
+    ridges, listed = shape.labels.get("ridge", [0]), listed_words(shape.guesses, shape.words)
+    cells, rows = len(shape.widths) * len(ridges), shape.contexts + 4096
+    whole = (ridges[0] == 0) * (shape.widths >= shape.expected_seen).sum() if listed else cells
+    flops = cells * (4000 * shape.pairs + 1e5 * shape.words + 15_000 * rows * listed)
+    pairs = shape.pairs * (1 + 15_000 / shape.contexts)  # heavy rows are scored many times
+    flops += whole * (ranking_flops(shape, rows, pairs) + 1000 * pairs)
+    floats = 2**23 + 1024 * (shape.words + shape.seen) + 20 * shape.pairs + 5 * rows * listed
+    return Cost(flops, floats)
 
 
 def _law(score: str, *assumes: str) -> Law:

@@ -48,14 +48,16 @@ def _learn(fibre: Fibre, widths: np.ndarray) -> Iterator[tuple[dict[str, Any], A
 
 def _cost(shape: Shape) -> Cost:
     (size, other), block = sorted((shape.seen, shape.words)), subspace_size(shape.width)
+    directions = shape.scores != ("regret",)
     if is_small(size, shape.width):
-        cost = Cost(6 * size**3, 3 * size**2 + 2 * size * min(other, shape.pairs))
+        flops = (28 if directions else 6) * size**3
+        cost = Cost(flops, 3 * size**2 + 2 * size * min(other, shape.pairs))
     else:
-        flops = 6 * block * (20 * size * block + 200 * shape.pairs)
+        flops = (13 if directions else 6) * block * (20 * size * (block + 150) + 100 * shape.pairs)
         cost = Cost(flops, (7 * size + 2 * other) * block)
-    if shape.scores == ("regret",):
+    if not directions:
         return cost
-    cost = cost.plus((2 * cost.flops, cost.floats + (4 * shape.contexts + other) * shape.width))
+    cost = cost.plus((0, cost.floats + (4 * shape.contexts + other) * shape.width))
     return cost.plus(scoring_cost(shape, shape.widths[-1:], len(shape.widths), shape.width))
 
 

@@ -84,7 +84,7 @@ def solutions_cost(shape: Shape) -> Cost:
     nested, beyond = min(width, seen), shape.widths[shape.widths > shape.expected_seen]
     flops = (seen + rows) * nested**2 + 14 * seen**2 * beyond.sum()
     flops += 12 * seen * nested**2 * (nested > 0.9 * seen or not shape.full_rank)
-    flops += (20 * shape.pairs + 500 * (seen + rows)) * (nested + beyond.sum())
+    flops += (40 * shape.pairs + 600 * (seen + rows)) * (nested + beyond.sum())
     floats = (rows + 5 * seen + shape.words + width) * width + factor_floats(shape, min(width, 128))
     columns = np.append(nested, beyond)
     return scoring_cost(shape, columns, len(shape.widths), columns.sum()).plus((flops, floats))

@@ -1,5 +1,6 @@
 """The scores that any fitter's models get."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -72,10 +73,18 @@ SCORES = {
 }
 
 
+def ranking_flops(shape: Shape, rows: float, pairs: float) -> float:
+    """Of `top_k_hits`. A large k rules out fewer words at first sight, and leaves more to sort."""
+    share = shape.guesses / shape.words
+    ranked = min(pairs, rows * shape.guesses) * 500 * math.log2(shape.guesses + 2)
+    return rows * shape.words * (170 + 150 * (shape.guesses > 63) + 400 * share) + ranked
+
+
 def accuracy_cost(shape: Shape, models: float, multiplied: float) -> Cost:
     """For this many models, whose word scores multiply out `multiplied` columns in all."""
     accuracies = sum(bool(SCORES[score].axes) for score in shape.scores)
-    flops = shape.contexts * shape.words * (2 * multiplied + 120 * (models + 2))
+    flops = 2 * shape.contexts * shape.words * multiplied
+    flops += (models + 1) * ranking_flops(shape, shape.contexts, shape.pairs)
     block = min(shape.contexts * shape.words, max(8 * shape.device.chunk, 64 * shape.words))
     floats = 4 * shape.threads * block + 1024 * shape.words
     return Cost(accuracies * flops, bool(accuracies) * floats)

@@ -20,6 +20,8 @@ class Shape(NamedTuple):
         The labels asked for on each of the measure's own axes.
     scores : tuple of str
         Those asked of a fitter.
+    guesses : int
+        The largest k that is asked for, up to d; or 0.
     seen, expected_seen : float
         S: a bound, and its mean.
     contexts : float
@@ -51,6 +53,7 @@ class Shape(NamedTuple):
     widths: np.ndarray
     labels: Mapping[str, np.ndarray]
     scores: tuple[str, ...]
+    guesses: int
     seen: float
     expected_seen: float
     contexts: float

@@ -13,21 +13,22 @@ def _size(shape: Shape, width: float) -> float:
 
 def _product(shape: Shape, width: float) -> float:
     """G times Θ."""
-    return _size(shape, width) * (20 if shape.one_hot else 2 * width + 15)
+    entry = min(2 * width + 15, 300 if shape.is_arrow else np.inf)
+    return _size(shape, width) * (20 if shape.one_hot else entry)
 
 
 def _sign(shape: Shape, width: float) -> float:
     """A next word, or an entry, stops costing after about |Θ| / rate steps."""
     steps, size = shape.labels["steps"], _size(shape, width)
-    reach = (shape.seen / size if shape.one_hot else 0.5 / shape.words**0.5) / shape.labels["rate"]
+    reach = (shape.seen / size if shape.one_hot else shape.words**-0.5) / shape.labels["rate"]
     taken = np.minimum(steps[-1], 16 + reach / (1 + reach / (steps[-1] + 1)))
     taken += 3 * (np.diff(steps, prepend=0) % 2).sum()
     slowest = np.minimum(steps[-1], 16 + 1 / shape.labels["rate"])
-    return (_product(shape, width) + 80 * size) * taken.sum() + 12 * shape.call * slowest.sum()
+    return (_product(shape, width) + 120 * size) * taken.sum() + 12 * shape.call * slowest.sum()
 
 
 def _adam(shape: Shape, width: float) -> float:
-    step = _product(shape, width) + 100 * _size(shape, width) + 10 * shape.call
+    step = _product(shape, width) + 150 * _size(shape, width) + 10 * shape.call
     return step * shape.labels["steps"][-1] * len(shape.labels["rate"])
 
 
@@ -36,10 +37,9 @@ def _sgd(shape: Shape, width: float) -> float:
     # A context counts once in a batch, so at most its k commonest and the pairs of the others.
     heads = 2 ** np.arange(int(shape.seen).bit_length())
     distinct = np.min([k + batch * shape.tail(k) / shape.tail(0) for k in heads.tolist()], axis=0)
-    row = 0 if shape.one_hot else 4 * width**2 + 300 * width + 0.75 * shape.call * (batch <= 24)
-    step = (5e3 * shape.speedup + 20 * width * (not shape.one_hot)) * batch + row * np.minimum(
-        distinct, batch
-    )
+    row = 4 * width**2 + 300 * width + (0.75 * shape.call + 6e4) * (batch <= 24)
+    pair = 5e3 * shape.speedup + (4e3 if shape.one_hot else 20 * width)
+    step = pair * batch + row * np.minimum(distinct, batch) * (not shape.one_hot)
     step += 12 * shape.call * (batch > 24) * (not shape.one_hot)
     stretches = len(steps) * len(batch) * (_product(shape, width) + 200 * shape.call)
     return (float(steps[-1]) * step.sum() + stretches) * len(shape.labels["rate"])

@@ -10,6 +10,7 @@ import numpy as np
 
 from rfcube import machine
 from rfcube.measures.contract import Grid, Measure
+from rfcube.measures.scores import K
 from rfcube.measures.shape import InBlocks, Shape
 from rfcube.model.blas import serial_blas
 from rfcube.model.device import Device
@@ -137,11 +138,13 @@ class Pricing:
         maker, measure = self._request.makers[block.point[:2]], next(iter(grids))
         seen = most_contexts(size) if math.isnan(known.seen) else known.seen
         tested, widths = bool(needs_truth(grids)), grids[measure]["N"] + maker.intercept
+        guesses = max(int(grid.get(K.name, [0])[-1]) for grid in grids.values())
         for nest in [widths] if maker.embedder.nested else widths[:, None]:
             yield Shape(
                 widths=nest,
                 labels={axis.name: grids[measure][axis.name] for axis in measure.method.axes},
                 scores=tuple(x.score for x in grids if x.score),
+                guesses=min(guesses, block.point.d),
                 seen=seen,
                 expected_seen=min(size.seen, seen),
                 contexts=size.rows if tested else seen,
