@@ -87,7 +87,10 @@ def _law_cost(shape: Shape) -> Cost:
         losses_cost(shape),
         shape.seen * (1 if shape.one_hot else shape.width),
     )
-    return Cost(flops + 2e6 * shape.labels['steps'].size * len(shape.widths) + 600 * entries, floats + 2 * entries)
+    return Cost(
+        flops + 2e6 * shape.labels["steps"].size * len(shape.widths) + 600 * entries,
+        floats + 2 * entries,
+    )
 
 
 _LINE = Variable("unconstrained regret after gradient descent", "detail", legend="unconstrained")

@@ -12,7 +12,7 @@ Node = dict[str, Any]  # the zarr.json of an array or a group
 
 _LEAST_CHUNK = {"dataset": 1, "d": 2, "n": 2, "N": 16, "alpha": 2, "seed": 8}
 _CHUNK_CELLS = 2**16
-_MOST_OF_A_FURTHER_AXIS = 8
+_MOST_OF_A_FURTHER_AXIS = 1024
 _EVERY_WIDTH = "every_width"
 
 
