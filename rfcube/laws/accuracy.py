@@ -12,6 +12,7 @@ from rfcube.errors import RfcubeError, real_number
 from rfcube.laws.broadcasting import axis
 from rfcube.laws.levels import CountLevels, joint_of
 from rfcube.laws.mixture import scales
+from rfcube.limits import MAX_RIDGE
 from rfcube.topk import top_k_hits
 
 _DRAWS = 128  # and as many again, of the opposite sign
@@ -174,7 +175,7 @@ def accuracy_law(
     scorer = _Scorer(fitted, joint, np.minimum(ks, words).astype(np.int64))
 
     accuracy = np.tile(np.minimum(ks / words, 1), (len(N), 1))  # at N = 0 all words tie
-    ridges = np.full((np.count_nonzero(N), 1), real_number("ridge", ridge, 0, 1e30))
+    ridges = np.full((np.count_nonzero(N), 1), real_number("ridge", ridge, 0, MAX_RIDGE))
     solved = scales(CountLevels.of(contexts, rows=rows), N[N > 0], ridges)
     for index, (nu,), (slack,) in zip(np.flatnonzero(N), *solved, strict=True):
         h = p / (p + nu)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rfcube.arrays import groups
 from rfcube.errors import RfcubeError
-from rfcube.limits import MAX_ALPHA, MAX_LAW_VOCABULARY
+from rfcube.limits import MAX_ALPHA, MAX_LAW_VOCABULARY, MAX_RIDGE
 
 _RANGES = {
     "d": (1, MAX_LAW_VOCABULARY),
@@ -17,7 +17,7 @@ _RANGES = {
     "alpha": (0, MAX_ALPHA),
     "A": (0, 1),
     "shares": (0, 1e290),
-    "ridge": (0, 1e30),
+    "ridge": (0, MAX_RIDGE),
     "steps": (0, 1e18),
     "rate": (1e-100, np.inf),
     "k": (1, 1e18),

@@ -8,14 +8,22 @@ from contextlib import suppress
 from typing import Any
 
 from rfcube.errors import RfcubeError
+from rfcube.limits import (
+    MAX_BATCH,
+    MAX_DESCENT_STEPS,
+    MAX_MEASURE_AXES,
+    MAX_RATE,
+    MAX_RIDGE,
+    MIN_RATE,
+)
 from rfcube.measures.scores import K
 from rfcube.schema import DIMS, Axis
 from rfcube.usercode.function import name_of
 
-STEPS = Axis("steps", "training steps", int, least=0, most=10**15)
-RIDGE = Axis("ridge", "ridge λ", float, least=0, most=1e30, symbol="λ")
-RATE = Axis("rate", "learning rate", float, least=1e-30, most=1e30)
-BATCH = Axis("batch", "pairs in a batch", int, least=1, most=10**7)
+STEPS = Axis("steps", "training steps", int, least=0, most=MAX_DESCENT_STEPS)
+RIDGE = Axis("ridge", "ridge λ", float, least=0, most=MAX_RIDGE, symbol="λ")
+RATE = Axis("rate", "learning rate", float, least=MIN_RATE, most=MAX_RATE)
+BATCH = Axis("batch", "pairs in a batch", int, least=1, most=MAX_BATCH)
 KNOWN_AXES = {axis.name: axis for axis in (K, STEPS, RIDGE, RATE, BATCH)}
 _RESERVED = {*DIMS, "width", "gamma", "beta", "phi", "seeds", "measures"}
 _RESERVED |= {"store", "datasets", "sweep"}
@@ -53,4 +61,9 @@ def axes_of(
         axes.append(given.pop(key, KNOWN_AXES.get(key, Axis(key, key, kind, "linear"))))
     if given:
         raise RfcubeError(f"'{name}' has no parameter for the axis '{min(given)}'")
+    if len(axes) > MAX_MEASURE_AXES:
+        raise RfcubeError(
+            f"'{name}' has {len(axes)} axes, above the limit of {MAX_MEASURE_AXES}. Each parameter "
+            "with a number as its default is one: fix some with functools.partial"
+        )
     return tuple(axes), defaults

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from rfcube.arrays import spans
+from rfcube.limits import MAX_GUESSES
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.models import Model
 from rfcube.measures.shape import Cost, Shape
@@ -16,7 +17,7 @@ from rfcube.model.device import Array
 from rfcube.schema import Axis, Scale
 from rfcube.topk import top_k_hits
 
-K = Axis("k", "number of guesses k", int, least=1, most=10**8)
+K = Axis("k", "number of guesses k", int, least=1, most=MAX_GUESSES)
 
 
 def top_k_accuracy(

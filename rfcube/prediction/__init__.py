@@ -9,7 +9,7 @@ from rfcube.data.corpus import Corpus
 from rfcube.data.synthetic import DEFAULT_COLLISION
 from rfcube.errors import RfcubeError, real_number, whole_number
 from rfcube.laws import planner
-from rfcube.limits import MAX_LAW_VOCABULARY
+from rfcube.limits import MAX_DESCENT_STEPS, MAX_LAW_VOCABULARY, MAX_RIDGE
 from rfcube.prediction.sources import CountsSource, Source, ZipfSource
 
 
@@ -103,8 +103,8 @@ def predict(
     if budget is not None and n is not None:
         raise RfcubeError("a budget chooses n: give one or the other")
     seeds = whole_number("verify", int(verify), 0, 10**4)
-    ridge = None if ridge is None else real_number("ridge", ridge, 0, 1e30)
-    steps = None if steps is None else whole_number("steps", steps, 0, 10**15)
+    ridge = None if ridge is None else real_number("ridge", ridge, 0, MAX_RIDGE)
+    steps = None if steps is None else whole_number("steps", steps, 0, MAX_DESCENT_STEPS)
     if ridge and steps is not None:
         raise RfcubeError("ridge and steps belong to two fitters: give one or the other")
     source = _source(corpus, d, n is not None or budget is not None, alpha, A)

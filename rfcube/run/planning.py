@@ -1,11 +1,12 @@
 """The plan: what a study still needs, and what that will cost."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from rfcube.cures import cures
 from rfcube.errors import RfcubeError
-from rfcube.limits import gibibytes
+from rfcube.limits import MAX_MEASURE_CELLS, gibibytes
 from rfcube.model.device import Device, Gpu
 from rfcube.run import cost
 from rfcube.run.crew import Muster
@@ -76,7 +77,16 @@ class Plan:
                 )
         check_names([*stored_families.values(), *self.families])
         known = store.labels if store else {}
-        check_span(len({*self.labels[dim], *known.get(dim, ())}) for dim in DIMS)
+        sizes = {
+            x: len({*self.labels.get(x, ()), *known.get(x, ())}) for x in {*self.labels, *known}
+        }
+        check_span(sizes[dim] for dim in DIMS)
+        for family in (*stored_families.values(), *self.families):
+            if (span := math.prod(sizes[dim] for dim in family.dims)) > MAX_MEASURE_CELLS:
+                raise RfcubeError(
+                    f"the axes of '{family.name}' would span {span:.1e} cells, above the limit of "
+                    f"{MAX_MEASURE_CELLS:.0e}; put unrelated sweeps in separate stores"
+                )
 
     def _job(self, lacked: Lacking) -> Job:
         block, marks, known = lacked

@@ -51,7 +51,7 @@ class Request:
                 for why, N in self._too_wide.items()
             ),
             *(
-                f"The measures of {name} are left empty at {next(iter(where))}"
+                f"The measures of {name} are left empty at {next(reversed(where))}"
                 + f" and {len(where) - 1:,} more" * (len(where) > 1)
                 + f": {reason}."
                 for (name, reason), where in self._skipped.items()
@@ -60,16 +60,17 @@ class Request:
 
     def _unskipped(self, measure: Measure, labels: dict[str, list[Any]]) -> Cells:
         """The product of a measure's own labels, less those that its method leaves empty."""
-        cells, method = product([0], *labels.values())[:, 1:], measure.method
-        if method.skip is None:
-            return cells
-        own, kept = {axis.name: labels[axis.name] for axis in method.axes}, []
-        for cell in itertools.product(*own.values()):
-            if reason := method.skip(**(at := dict(zip(own, cell, strict=True)))):
+        method, kept = measure.method, []
+        # The largest labels go first, so that one that is refused is refused at once.
+        own = {axis.name: labels[axis.name][::-1] for axis in method.axes}
+        for cell in itertools.product(*own.values()) if method.skip else ():
+            at = dict(zip(own, cell, strict=True))
+            if reason := method.skip and method.skip(**at):
                 where = ", ".join(f"{name} = {label:g}" for name, label in at.items())
                 self._skipped[method.name, reason][where] = None
             kept.append(not reason)
-        return cells[np.repeat(kept, len(cells) // len(kept))]
+        cells = product([0], *labels.values())[:, 1:]
+        return cells[np.repeat(kept[::-1], len(cells) // len(kept))] if kept else cells
 
     def _fitting(self, asked: np.ndarray, label: str, d: int) -> np.ndarray:
         """Those of the widths that this dataset's embedding can have."""
