@@ -112,4 +112,5 @@ if __name__ == "__main__":
                 write_lines(Path(folder) / f"web-{size}.txt", web_texts(size))
             for path in (text, longer, *sorted(Path(folder).glob("web-*"))):
                 against_tokenising(path, folder, 3)
-        at_scale(Path(folder), 10**6 if quick else 2 * 10**9)
+        for size in [10**6] if quick else [14 * 10**7, 2 * 10**9]:
+            at_scale(Path(folder), size)
