@@ -39,7 +39,7 @@ def _zero_regret(sampler: Sampler, point: Point, embedding: str) -> pd.DataFrame
 
 def _leverage(sampler: Sampler, point: Point, seen: float, embedding: str) -> pd.DataFrame:
     """Leverages always sum to N, so they are compared within bands of rank that each hold N/4."""
-    N, rows = int(max(1, min(seen / 3, 256, max(32, _LEVERAGE_ENTRIES / seen)))), []
+    N, rows = int(max(1, min(seen / 3, 128, max(32, _LEVERAGE_ENTRIES / seen)))), []
     for seed in range(_SEEDS):
         contexts = Contexts.of(sampler.draw(point, seed))
         p = contexts.totals / contexts.pairs
