@@ -48,7 +48,7 @@ if __name__ == "__main__":
             measure("1 dataset, 7 measures", broad(Path(folder) / "broad.zarr", 1), 1)
         else:
             measure("96 cells", small(Path(folder) / "small.zarr", 4), 5)
-            for count in (5, 50):
+            for count in (2, 20):
                 store = broad(Path(folder) / f"{count}.zarr", count)
                 measure(f"{count} datasets, 7 measures", store, 1)
             measure("72 α, ragged", ragged.study(folder, 72, 2, True).with_suffix(".zarr"), 1)

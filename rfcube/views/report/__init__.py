@@ -12,6 +12,7 @@ import xarray as xr
 from rfcube import __version__
 from rfcube.atomic import output_path, replacing
 from rfcube.errors import RfcubeError
+from rfcube.model.blas import serial_blas
 from rfcube.query.described import record_of
 from rfcube.query.opening import open_sound
 from rfcube.schema import ASSUMPTIONS, DIMS
@@ -71,7 +72,8 @@ def _study(store: str | os.PathLike[str], folder: Path) -> str:
 
 def write_report(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> Path:
     path, cube = output_path(file, ".html", ".htm"), open_sound(store)
-    facts, results = facts_of(store), results_of(cube)
+    with serial_blas:  # its products are too small to gain from threads, which then only spin
+        facts, results = facts_of(store), results_of(cube)
     counts = list(progress.counts_of(cube, results, facts))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, ""), autoescape=True, undefined=jinja2.StrictUndefined
