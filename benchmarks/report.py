@@ -1,11 +1,12 @@
 """`rfcube report` as a whole process, beside `rfcube check`, which prints only its verdicts."""
 
+import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import ragged
-from timing import options, race, whole_process
+from timing import options, race
 
 import rfcube
 
@@ -30,7 +31,9 @@ def broad(store, count):
 def measure(name, store, rounds):
     page = store.with_suffix(".html")
     commands = {"report": ["report", store, "-o", page], "check": ["check", store]}
-    calls = {key: partial(whole_process, *ragged.COMMAND, *x) for key, x in commands.items()}
+    calls = {
+        key: partial(subprocess.check_output, [*ragged.COMMAND, *x]) for key, x in commands.items()
+    }
     ours, peer = race(calls, rounds)[0].values()
     figures = page.read_text("utf-8").count("<figure>")
     assert figures > 0
