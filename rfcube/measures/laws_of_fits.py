@@ -54,7 +54,9 @@ def _accuracy_cost(shape: Shape) -> Cost:
     whole = (ridges[0] == 0) * (shape.widths >= shape.expected_seen).sum() if listed else cells
     flops = cells * (4000 * shape.pairs + 1e5 * shape.words + 15_000 * rows * listed)
     pairs = shape.pairs * (1 + 15_000 / shape.contexts)  # heavy rows are scored many times
-    flops += whole * (ranking_flops(shape, rows, pairs) + 1000 * pairs)
+    flops += whole * (
+        ranking_flops(shape, rows, pairs) + (1000 + 6000 * shape.guesses / shape.words) * pairs
+    )
     floats = 2**23 + 1024 * (shape.words + shape.seen) + 20 * shape.pairs + 5 * rows * listed
     return Cost(flops, floats)
 

@@ -96,5 +96,6 @@ def scoring_cost(shape: Shape, columns: np.ndarray, models: int, multiplied: flo
     cost, sizes = accuracy_cost(shape, models, multiplied), shape.contexts + shape.words
     if "test_loss" not in shape.scores:
         return cost
-    flops = (sizes + 2 * models) * (columns**2.0).sum() + 20 * shape.pairs * columns.sum()
+    flops = (sizes + 2 * models) * (columns**2.0).sum()
+    flops += (40 * shape.pairs + 300 * sizes) * columns.sum()
     return cost.plus((flops, (2 * sizes + 2 * models) * columns.max()))

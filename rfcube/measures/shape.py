@@ -95,6 +95,10 @@ class Cost(NamedTuple):
         return Cost(self.flops + other[0], self.floats + other[1])
 
 
+class OnOneCore(Cost):
+    """The cost of work that more cores do not shorten."""
+
+
 class InBlocks(Cost):
     """The cost of a fit in passes, whose blocks go to `device.crew` if there is one.
 

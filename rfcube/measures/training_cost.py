@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfcube.measures.scores import accuracy_cost
-from rfcube.measures.shape import Cost, Shape
+from rfcube.measures.shape import Cost, OnOneCore, Shape
 
 
 def _size(shape: Shape, width: float) -> float:
@@ -59,4 +59,7 @@ def training_cost(name: str, shape: Shape) -> Cost:
     floats = (6 + 2 * losses) * size + (3 * shape.contexts + 6 * dense) * dense + 2**21
     floats += (4 + 4 * losses) * shape.pairs + 16 * shape.labels.get("batch", [0])[-1]
     multiplied = models * shape.widths.sum() * (not shape.one_hot)
-    return accuracy_cost(shape, 2 * models * len(shape.widths), multiplied).plus((flops, floats))
+    cost = accuracy_cost(shape, 2 * models * len(shape.widths), multiplied).plus((flops, floats))
+    # SGD's steps follow one another, and only a large batch's products gain from threads.
+    is_serial = name == "sgd" and max(48, shape.labels["batch"][-1]) * dense**2 < 2**24
+    return OnOneCore(*cost) if is_serial and shape.device.name == "cpu" else cost

@@ -11,7 +11,7 @@ import numpy as np
 from rfcube import machine
 from rfcube.measures.contract import Grid, Measure
 from rfcube.measures.scores import K
-from rfcube.measures.shape import InBlocks, Shape
+from rfcube.measures.shape import InBlocks, OnOneCore, Shape
 from rfcube.model.blas import serial_blas
 from rfcube.model.device import Device
 from rfcube.run.guessing import Guess, Making, tried_making
@@ -20,13 +20,17 @@ from rfcube.study.request import Request
 from rfcube.study.samplers import FibreMaker, SampleSize, needs_truth
 
 PROCESS_BYTES = 300 * 2**20  # an idle worker, with its libraries loaded
+USUAL_RATE = 5e10  # the flops a second at which costs were set against real times
 
 
 @functools.cache
 def core_rate() -> float:
-    """`gemm_rate` on one core of this machine."""
+    """The flops a second of one core of this machine, as costs count them.
+
+    About half of a cost is other work, whose speed varies less between machines than BLAS's does.
+    """
     with serial_blas:
-        return machine.gemm_rate(384, np)
+        return math.sqrt(machine.gemm_rate(384, np) * USUAL_RATE)
 
 
 def most_contexts(size: SampleSize) -> float:
@@ -179,16 +183,14 @@ class Pricing:
         making = self._making(block, widest := int(max(x[-1, 0] for x in block.cells.values())))
         for call in calls_for(block.cells):
             measure, cost = next(iter(call.grids)), self._cost_function(block, call.grids)
-            is_serial = measure.is_law or measure.family.code != "rfcube"
+            is_plain = measure.is_law or measure.family.code != "rfcube"  # it starts no threads
             for shape in self._shapes(block, size, known, call.grids, making, room):
                 flops, floats = found = cost(shape)
                 if not measure.is_law and making.floats:  # each call makes its Ω anew
                     yield _Part(making.seconds * shape.width / widest, 0, True)
                     floats += making.floats
-                in_passes = isinstance(found, InBlocks)
-                yield _Part(
-                    flops / self.rate(), int(8 * floats), is_serial, in_passes, measure.is_law
-                )
+                traits = is_plain or isinstance(found, OnOneCore), isinstance(found, InBlocks)
+                yield _Part(flops / self.rate(), int(8 * floats), *traits, measure.is_law)
 
     def price(self, block: Block, known: Known) -> Price:
         """Of one fibre of a block."""

@@ -142,5 +142,6 @@ class Schedule:
         beside = min(host.slots, fibres_in(self.small))
         fits += [beside * job.price.memory for job in self.small]
         fits += [x.price.held + len(host.addresses) * x.price.memory for x in self.shared]
-        processes = 1 + host.slots * self.needs_processes
+        # The run times this machine again, and may find that processes are just worth starting.
+        processes = 1 + host.slots * (self.core_seconds > _START_SECONDS / 2)
         return max(fits) + processes * (cost.PROCESS_BYTES + 2 * carried) + 4 * carried

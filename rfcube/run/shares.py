@@ -15,7 +15,7 @@ from rfcube.errors import RfcubeError
 from rfcube.measures.contract import Grid, Measure
 from rfcube.measures.shape import Shape
 from rfcube.model.device import Device
-from rfcube.run.cost import Known, Pricing
+from rfcube.run.cost import USUAL_RATE, Known, Pricing
 from rfcube.run.guessing import usual_making
 from rfcube.study.blocks import Block
 from rfcube.study.request import Request
@@ -48,7 +48,7 @@ class _Untimed(Pricing):
         self._tried_making = usual_making
 
     def rate(self) -> float:
-        return 5e10
+        return USUAL_RATE
 
     def _cost_function(self, block: Block, grids: Mapping[Measure, Grid]) -> Callable[..., Any]:
         return next(iter(grids)).method.cost or _as_if_fitted
