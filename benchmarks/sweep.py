@@ -103,6 +103,6 @@ elif __name__ == "__main__":
     quick = options(__doc__).quick
     os.environ["WIKITEXT_2_TRAIN"] = str(data_file("wikitext-2/wiki.train.tokens"))
     with tempfile.TemporaryDirectory() as scratch:
-        real_fits(Path(scratch), *((64, 2) if quick else (8192, 16)))
-        tiny_fits(Path(scratch), 4 if quick else 6250)
-        two_workers(Path(scratch), *((40, 2) if quick else (4000, 400)))
+        real_fits(Path(scratch), *((64, 2) if quick else (4096, 6)))
+        tiny_fits(Path(scratch), 4 if quick else 2500)
+        two_workers(Path(scratch), *((40, 2) if quick else (4000, 160)))
