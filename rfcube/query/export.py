@@ -1,5 +1,6 @@
 """A table as CSV."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -9,7 +10,7 @@ from pyarrow import csv
 _ROWS_AT_ONCE = 2**15
 
 
-def csv_bytes(frame: pd.DataFrame) -> bytes:
+def csv_parts(frame: pd.DataFrame) -> Iterator[pa.Buffer]:
     """A spreadsheet would run a label that starts like a formula, so such a one gets a quote."""
     for name in [name for name in frame if pd.api.types.is_string_dtype(frame[name])]:
         risky = [x for x in frame[name].unique() if x.lstrip()[:1] in list("=+-@")]
@@ -23,4 +24,4 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
         return sink.getvalue()
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow writes a table on one core
-        return b"".join(pool.map(text, range(0, len(table) or 1, _ROWS_AT_ONCE)))
+        yield from pool.map(text, range(0, len(table) or 1, _ROWS_AT_ONCE))

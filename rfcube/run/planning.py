@@ -6,7 +6,7 @@ from typing import Any
 
 from rfcube.cures import cures
 from rfcube.errors import RfcubeError
-from rfcube.limits import MAX_MEASURE_CELLS, gibibytes
+from rfcube.limits import MAX_MEASURE_CELLS, check_span, gibibytes
 from rfcube.model.device import Device, Gpu
 from rfcube.run import cost
 from rfcube.run.crew import Muster
@@ -22,7 +22,7 @@ from rfcube.store.names import check_names
 from rfcube.store.reader import Store
 from rfcube.study.blocks import Block
 from rfcube.study.recipes import check_unchanged
-from rfcube.study.request import Request, check_span
+from rfcube.study.request import Request
 from rfcube.study.settings import located
 from rfcube.usercode.faults import user_errors
 

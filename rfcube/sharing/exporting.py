@@ -14,7 +14,7 @@ from rfcube.atomic import output_path, replacing
 from rfcube.errors import RfcubeError
 from rfcube.query.cells import by_own_axes, only, table
 from rfcube.query.described import axes_of
-from rfcube.query.export import csv_bytes
+from rfcube.query.export import csv_parts
 from rfcube.query.opening import open_sound
 from rfcube.query.selecting import select
 from rfcube.sharing import tables
@@ -137,6 +137,9 @@ def export(
     with replacing(path) as output:
         if means and kind in _SET:
             output.write(_SET[kind](means, confidence).encode())
-        else:
-            output.write(csv_bytes(frame) if kind == ".csv" else frame.to_parquet(index=False))
+        elif kind == ".csv":
+            output.writelines(csv_parts(frame))
+        else:  # a dictionary of measured values would only take time
+            labels = [name for name in frame if frame[name].dtype.kind != "f"]
+            frame.to_parquet(output, index=False, use_dictionary=labels)
     return len(frame)

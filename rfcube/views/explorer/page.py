@@ -11,7 +11,7 @@ import pandas as pd
 import panel as pn
 
 from rfcube.errors import RfcubeError
-from rfcube.query.export import csv_bytes
+from rfcube.query.export import csv_parts
 from rfcube.store.reader import DamageWarning
 from rfcube.views.explorer.canvas import Canvas
 from rfcube.views.explorer.choices import Address, Chooser
@@ -51,7 +51,7 @@ class Explorer:
         self.remarks, self.notes = _text(color="#a33"), _text()
         self.fit, self.meanings, self.code = _text(), _text(color="#555"), _text(_CODE)
         self.download = pn.widgets.FileDownload(
-            callback=lambda: io.BytesIO(csv_bytes(self.table)),
+            callback=lambda: io.BytesIO(b"".join(csv_parts(self.table))),
             filename="view.csv",
             label="Download this view's data",
         )
