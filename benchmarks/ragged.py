@@ -13,6 +13,7 @@ from rfcube.cli import main
 from rfcube.store.facts import facts_of
 
 COMMAND = sys.executable, "-m", "rfcube"
+SHAPES = [(72, 2, False), (72, 2, True), (72, 20, True), (200, 2, True)]
 
 
 def study(folder, points, seeds, ragged):
@@ -36,7 +37,7 @@ def command(*words):
             raise SystemExit(f"{words} failed")
 
 
-def uses(path):
+def queries(path):
     store, at = path.with_suffix(".zarr"), {"alpha": 0.5, "d": 60, "n": 5000}
     cube = rfcube.open_cube(store)
     return {
@@ -44,10 +45,17 @@ def uses(path):
         "rf.table": cube.rf.table,
         "rf.summary": cube.rf.summary,
         "rf.sel": lambda: cube.rf.sel(alpha=0.5).compute(),
-        "rf.along": lambda: cube.rf.along(gamma=14 / 60, phi=0.012).regret.compute(),
+        "sel, rf.table": lambda: cube.sel(at).rf.table(),
+        "rf.along": lambda: cube.rf.along(gamma=14 / 60).rf.table(),
         "rf.counts": lambda: cube.rf.counts(**at, seed=0),
         "rf.with_law": lambda: cube.rf.with_law("mine", lambda A, N: A / N).rf.table(),
         "rf.plot, save": lambda: rfcube.save(cube.rf.plot(**at), path.with_suffix(".pdf")),
+    }
+
+
+def commands(path):
+    store = path.with_suffix(".zarr")
+    return {
         "plan": lambda: command("plan", path),
         "info": lambda: command("info", store),
         "export": lambda: command("export", store, "-o", path.with_suffix(".csv")),
@@ -57,19 +65,24 @@ def uses(path):
     }
 
 
+def show(calls, rounds):
+    for name in calls[0]:
+        seconds = race(dict(enumerate(own[name] for own in calls)), rounds)[0]
+        figures = (f"{taken:7.2f} s {taken / seconds[0]:5.1f} ×" for taken in seconds.values())
+        print(f"  {name:<14}", *figures, flush=True)
+
+
 if __name__ == "__main__":
     quick = options(__doc__).quick
     with tempfile.TemporaryDirectory() as folder:
-        shapes = [(2, 2, True)] if quick else [(72, 2, False), (72, 2, True), (72, 20, True)]
+        shapes = [(2, 2, True)] if quick else SHAPES
         paths = [study(folder, *shape) for shape in shapes]
         for cube in (rfcube.open_cube(path.with_suffix(".zarr")) for path in paths):
             filled = len(cube.rf.table())
             assert filled == facts_of(cube.encoding["source"])["cells"]["done"] > 0
             print(f"{filled:,} cells filled of {cube.regret.size:.1e}")
-        calls = [uses(path) for path in paths]
-        for name in list(calls[0])[: 7 if quick else None]:
-            seconds = race(dict(enumerate(own[name] for own in calls)), 1 if quick else 3)[0]
-            figures = (f"{taken:7.2f} s {taken / seconds[0]:5.1f} ×" for taken in seconds.values())
-            print(f"  {name:<14}", *figures, flush=True)
+        show([queries(path) for path in paths], 1 if quick else 3)
+        if not quick:
+            show([commands(path) for path in paths[:3]], 1)
         for words in [["--help"]] if quick else [["--help"], ["run", paths[1]]]:
             print(f"Whole process, {words[0]}: {whole_process(*COMMAND, *words)[0]:.2f} s")

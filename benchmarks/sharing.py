@@ -1,4 +1,4 @@
-"""Merge, drop, rename and export a cube of 10⁶ filled cells, beside a copy by plain xarray."""
+"""Merge, drop, rename and export cubes of 10⁶ and 10⁷ filled cells, beside plain xarray."""
 
 import itertools
 import shutil
@@ -7,12 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xarray as xr
+from pyarrow import csv
 from timing import options, race
 
 import rfcube
 from rfcube.measures.built_in import BUILT_IN_MEASURES
 from rfcube.schema import DIMS, FIBRE_DIMS
+from rfcube.store.facts import facts_of
 from rfcube.store.writer import writing
 
 FAMILY = BUILT_IN_MEASURES["regret"].family
@@ -33,16 +36,26 @@ def write_cube(path, labels):
     return path
 
 
-def main(folder, quick):
-    sizes, rounds = ((2, 2, 2, 4), 1) if quick else ((5, 10, 100, 100), 3)
+def write_halves(folder, sizes):
     d, n, N, seed = (list(range(1, size + 1)) for size in sizes)
     labels = {"dataset": ["a", "b"], "d": d, "n": n, "N": N, "alpha": [1.0], "seed": seed}
-    halves = [write_cube(folder / str(at), labels | {"seed": seed[at::2]}) for at in (0, 1)]
-    rfcube.merge(halves, whole := folder / "whole")
-    spare = [shutil.copytree(whole, folder / f"spare{at}") for at in range(2 * rounds)]
+    halves = [write_cube(folder / f"half{at}", labels | {"seed": seed[at::2]}) for at in (0, 1)]
+    rfcube.merge(halves, folder / "whole")
     for kind in ("zip", "nc"):
-        rfcube.export(whole, folder / f"whole.{kind}")
-    numbers = itertools.count()
+        count = rfcube.export(folder / "whole", folder / f"whole.{kind}")
+    print(f"{count:,} filled cells")
+
+
+def show(seconds):
+    """The first is the peer."""
+    for name, taken in seconds.items():
+        print(f"  {name:<22}{taken:7.2f} s  {taken / next(iter(seconds.values())):5.2f} × its time")
+
+
+def whole_cubes(folder, rounds):
+    whole, halves, numbers = folder / "whole", sorted(folder.glob("half*")), itertools.count()
+    spare = [shutil.copytree(whole, folder / f"spare{at}") for at in range(rounds)]
+    renamed = iter(spare.copy())
 
     def new(suffix="zarr"):
         return folder / f"{next(numbers)}.{suffix}"
@@ -54,28 +67,62 @@ def main(folder, quick):
 
     seconds, results = race(
         {
-            "plain xarray": copy,
+            "xarray reads, writes": copy,
             "merge two halves": lambda: rfcube.merge(halves, new()),
-            "drop a dataset": lambda: rfcube.drop(spare.pop(), "a"),
-            "rename": lambda: rfcube.rename(spare.pop(), "a", "c"),
+            "rename": lambda: rfcube.rename(next(renamed), "b", "c"),
+            "drop a dataset": lambda: rfcube.drop(spare.pop(0), "a"),
             "export .zip": lambda: rfcube.export(whole, new("zip")),
             "export .nc": lambda: rfcube.export(whole, new("nc")),
             "read .zip": lambda: rfcube.open_cube(folder / "whole.zip").load(),
             "read .nc": lambda: rfcube.open_cube(folder / "whole.nc").load(),
-            "export --summary": lambda: rfcube.export(whole, new("tex"), summary=True),
             "study": lambda: rfcube.study_of(whole),
+            "info": lambda: facts_of(whole),
         },
         rounds,
     )
-    expected = results["plain xarray"]
+    expected = results["xarray reads, writes"]
     for name in ("read .zip", "read .nc"):
         xr.testing.assert_equal(results[name], expected)
     np.testing.assert_array_equal(expected.regret[..., 1::2], rfcube.open_cube(halves[1]).regret)
-    print(f"{int(expected.regret.count()):,} filled cells; the peer reads and writes them all")
-    for name, taken in seconds.items():
-        print(f"  {name:<18}{taken:7.2f} s  {taken / seconds['plain xarray']:5.2f} × its time")
+    show(seconds)
+
+
+def tables(folder, rounds):
+    whole = folder / "whole"
+
+    def cells():
+        cube = xr.open_zarr(whole, chunks=None).drop_vars("regret_status")
+        return cube.to_dataframe(cube.regret.dims).dropna(subset="regret").reset_index()
+
+    def means():
+        cube = xr.open_zarr(whole, chunks=None).filter_by_attrs(predicts="regret")
+        regret = xr.open_zarr(whole, chunks=None).regret
+        cube = cube.assign(regret=regret).mean("seed").assign(std=regret.std("seed", ddof=1))
+        return cube.to_dataframe(cube.regret.dims).dropna(subset="regret")
+
+    pairs = {
+        "rf.table": (cells, lambda: rfcube.open_cube(whole).rf.table()),
+        "rf.summary": (means, lambda: rfcube.open_cube(whole).rf.summary()),
+        "export .csv": (
+            lambda: csv.write_csv(pa.Table.from_pandas(cells()), folder / "peer.csv"),
+            lambda: rfcube.export(whole, folder / "ours.csv"),
+        ),
+        "export .parquet": (
+            lambda: cells().to_parquet(folder / "peer.parquet"),
+            lambda: rfcube.export(whole, folder / "ours.parquet"),
+        ),
+    }
+    for name, (peer, ours) in pairs.items():
+        seconds, results = race({"xarray and Arrow": peer, name: ours}, rounds)
+        if name.startswith("rf."):
+            np.testing.assert_allclose(*(x.regret for x in results.values()))
+        show(seconds)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), options(__doc__).quick)
+    quick, large = options(__doc__).quick, [((5, 10, 100, 100), 3), ((50, 10, 100, 100), 1)]
+    for sizes, rounds in [((2, 2, 2, 4), 1)] if quick else large:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_halves(Path(scratch), sizes)
+            whole_cubes(Path(scratch), rounds)
+            tables(Path(scratch), rounds)
