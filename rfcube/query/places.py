@@ -109,6 +109,11 @@ def values_at(
     lazy = {name: lazy_of(cube, name) for name in names}
     found = altered.read({name: cube.variables[name] for name in lazy if not lazy[name]}, places)
     for window in {x.window for x in lazy.values() if x}:
-        cells, shared = window.cells(places), dict[Any, Any]()
-        found |= {k: x.array.at(cells, shared) for k, x in lazy.items() if x and x.window is window}
+        own = {name: x for name, x in lazy.items() if x and x.window is window}
+        if window.dims and math.prod(window.shape) <= 2 * len(places):  # quicker to read whole
+            flat = ranks(cube, places[list(window.dims)])
+            found |= {name: x[()].take(flat) for name, x in own.items()}
+        else:
+            cells, shared = window.cells(places), dict[Any, Any]()
+            found |= {name: x.array.at(cells, shared) for name, x in own.items()}
     return {name: found[name] for name in lazy}
