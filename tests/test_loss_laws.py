@@ -92,7 +92,7 @@ def test_descent_laws_against_dense_fits(thin, N):
     expected, floor = np.mean(expected, axis=0), [0, laws.loss_floor(truth)]
     assert_allclose(np.mean(found, axis=0)[:, 0].T - floor, expected, rtol=0.03, atol=1e-9)
     unaided = np.squeeze(laws.descent_laws(counts, N, steps, truth)).T - floor
-    assert_allclose(unaided, expected, rtol=0.08, atol=1e-9)  # the edge lies above s₁²
+    assert_allclose(unaided, expected, rtol=0.04, atol=1e-9)
 
 
 @pytest.mark.parametrize("alpha", [0, 1, 4])

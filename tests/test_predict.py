@@ -92,6 +92,11 @@ def test_predictions_hold_against_fits(data, fitter):
     assert (found["n"], found["notes"]) == (1500, [])
 
 
+def test_descent_under_a_steep_alpha_is_at_the_usual_fit_s_rate():
+    found = predict(d=200, n=1e7, alpha=2.0, N=64, steps=4, verify=40)
+    assert_allclose(found["regret"], found["measured_regret"], rtol=0.04)  # the edge gives 12% more
+
+
 def test_the_whole_corpus_from_a_tenth(wikitext, wikitext_file, tmp_path):
     counts, N = wikitext.counts(4000), [16, 256, 1024]
     whole = laws.context_law(counts, N)

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from rfcube.arrays import spans
 from rfcube.counts import Contexts
-from rfcube.errors import RfcubeError, real_number
-from rfcube.laws.broadcasting import axis
+from rfcube.errors import real_number
+from rfcube.laws.broadcasting import axis, whole_axis
 from rfcube.laws.levels import CountLevels, joint_of
 from rfcube.laws.mixture import scales
 from rfcube.limits import MAX_RIDGE
@@ -162,9 +162,7 @@ def accuracy_law(
     >>> accuracy_law([[3, 1], [0, 4]], [0, 2], 1, np.random.default_rng(0)).ravel().round(12)
     array([0.5  , 0.875])
     """
-    contexts, N, ks = Contexts.of(counts), axis("N", widths), axis("k", ks)
-    if (ks % 1).any():
-        raise RfcubeError(f"k must be whole numbers, not {ks[ks % 1 > 0][0]:g}")
+    contexts, N, ks = Contexts.of(counts), axis("N", widths), whole_axis("k", ks)
     joint = joint_of(contexts.counts if test is None else test, contexts.counts.shape)
     fitted, words = contexts.counts.copy(), joint.shape[1]
     fitted.resize(joint.shape)

@@ -45,6 +45,12 @@ def axis(name: str, values: Any) -> np.ndarray:
     return array
 
 
+def whole_axis(name: str, values: Any) -> np.ndarray:
+    if (parts := (array := axis(name, values)) % 1 > 0).any():
+        raise RfcubeError(f"{name} must be whole numbers, not {array[parts][0]:g}")
+    return array
+
+
 def broadcast(law: Callable[..., np.ndarray], **arguments: Any) -> Any:
     """Call `law` on the arguments, checked and flattened. A NaN among them gives NaN."""
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfcube.errors import RfcubeError
-from rfcube.laws.broadcasting import axis, checked
+from rfcube.laws.broadcasting import axis, checked, whole_axis
 from rfcube.laws.levels import CountLevels
 from rfcube.laws.mixture import mixed_losses, scales
 
@@ -62,9 +62,17 @@ def ridge_laws(
     return Losses(*losses)
 
 
-def _edge(levels: CountLevels, top: float, N: np.ndarray) -> np.ndarray:
-    """The top of XᵀX's spectrum: x (N + Σ p̂/(x − p̂))/D, where Σ (p̂/(x − p̂))² = N."""
-    p = np.minimum(levels.shares, top)
+def _top(levels: CountLevels) -> float:
+    """The largest share. A population's levels trail off above that of most samples."""
+    return levels.shares[np.argmax(np.cumsum(levels.number) >= 0.5)]
+
+
+def _edge(levels: CountLevels, N: np.ndarray, outlier: float = 0) -> np.ndarray:
+    """The top of XᵀX's spectrum: x (N + Σ p̂/(x − p̂))/D, where Σ (p̂/(x − p̂))² = N.
+
+    One more context, with an `outlier` share above that x, has its eigenvalue at x = `outlier`.
+    """
+    p = np.minimum(levels.shares, top := _top(levels))
     gap = top * np.sqrt(0.5 / N)  # x − top, from below: Newton's method then rises to the root
     for _ in range(100):
         ratios = p / (top - p + gap[:, None])
@@ -73,7 +81,16 @@ def _edge(levels: CountLevels, top: float, N: np.ndarray) -> np.ndarray:
         if (np.abs(step) < 1e-7 * gap).all():
             break
         gap += step
-    return (top + gap) * (N + ratios @ levels.number) / levels.rows
+    gap = np.maximum(gap, outlier - top)
+    return (top + gap) * (N + p / (top - p + gap[:, None]) @ levels.number) / levels.rows
+
+
+def _usual_curvature(levels: CountLevels, N: np.ndarray) -> np.ndarray:
+    """A fit's usual s₁². The edge takes the heaviest context for a crowd, and so lies above it."""
+    if levels.seen < 2:
+        return _top(levels) * N / levels.rows
+    first = np.diff(np.maximum.accumulate(levels.number.cumsum()).clip(max=1), prepend=0)
+    return _edge(replace(levels, number=levels.number - first), N, first @ levels.shares)
 
 
 def _circle(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -108,8 +125,8 @@ def descent_laws(
     steps : number or vector
         Whole numbers t, from 0.
     rates : number or vector, optional
-        η for each width: a fit's own 1/s₁². Where it is not given, or NaN, it is 1 over the edge
-        of the law's spectrum. It is held to at most twice that, where the law would diverge.
+        η for each width: a fit's own 1/s₁². Where it is not given, or NaN, it is that of a usual
+        fit. It is held to at most 2 over the edge of the law's spectrum, where that would diverge.
 
     Returns
     -------
@@ -119,20 +136,18 @@ def descent_laws(
     Examples
     --------
     >>> descent_laws([[2, 0], [1, 1]], 1, [0, 1, 10**6]).regret.round(3)
-    array([[0.75 , 0.559, 0.375]])
+    array([[0.75 , 0.516, 0.375]])
     """
-    levels, N, t = CountLevels.of(counts, test, rows), axis("N", widths), axis("steps", steps)
+    levels = CountLevels.of(counts, test, rows)
+    N, t = axis("N", widths), whole_axis("steps", steps)
     given = checked("rate", np.nan if rates is None else rates)
     if given.shape not in ((), N.shape):
         raise RfcubeError(f"rates must be one number, or one for each of {len(N):,} widths")
-    if (t % 1).any():
-        raise RfcubeError(f"steps must be whole numbers, not {t[t % 1 > 0][0]:g}")
     losses, fitted = _of_zero_model(levels, len(N), len(t)), np.flatnonzero(N > 0)
     N, given = N[fitted], np.broadcast_to(given, N.shape)[fitted]
-    # A population's levels trail off above the top of most samples, where steps would diverge.
-    top = levels.shares[np.argmax(np.cumsum(levels.number) >= 0.5)]
-    edge, levels = _edge(levels, top, N), replace(levels, shares=levels.shares.clip(max=1.5 * top))
-    rate = np.where(np.isnan(given), 1 / edge, np.minimum(given, 2 / edge))
+    rate = np.where(np.isnan(given), 1 / _usual_curvature(levels, N), given)
+    rate = np.minimum(rate, 2 / _edge(levels, N))
+    levels = replace(levels, shares=levels.shares.clip(max=1.5 * _top(levels)))  # or steps diverge
     for contour, chosen in ((_circle, (t > 0) & (t <= _FEW_STEPS)), (_talbot, t > _FEW_STEPS)):
         if chosen.any() and len(N):
             nodes, weights = contour(t[chosen])
