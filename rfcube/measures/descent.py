@@ -9,7 +9,6 @@ from rfcube.measures.contract import Extra, Grid
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.filtering import (
     Filtering,
-    Fits,
     eigen_flops,
     fast_widths,
     filtering_cost,
@@ -18,6 +17,7 @@ from rfcube.measures.filtering import (
 from rfcube.measures.fitters import fitter
 from rfcube.measures.formulas import Law
 from rfcube.measures.laws_of_fits import ASSUMED, levels_of, losses_cost
+from rfcube.measures.models import Fits
 from rfcube.measures.one_hot import Columns, one_hot_cost
 from rfcube.measures.scores import SCORES
 from rfcube.measures.shape import Cost, Shape

@@ -13,7 +13,7 @@ import numpy as np
 
 from rfcube.measures.fibre import Fibre, Nest
 from rfcube.measures.least_squares import least_regrets
-from rfcube.measures.models import Linear, Model
+from rfcube.measures.models import Fits, Linear, Model
 from rfcube.measures.one_hot import Columns, Shrunk
 from rfcube.measures.regret_cost import curve_cost
 from rfcube.measures.scores import scoring_cost
@@ -23,7 +23,6 @@ from rfcube.model.moments import MOST_AMPLIFIED, Directions, Moments
 from rfcube.model.predictor import Fit
 from rfcube.model.spectral import Learning, Spectrum, spectra
 
-Fits = Iterator[tuple[dict[str, Any], Any]]
 _WIDEST = 2  # times S. Beyond, N × N matrices cost more than the stable route's, of S × N
 
 

@@ -1,7 +1,6 @@
 """The best model of each rank, whose embedding is learned from the sample."""
 
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from rfcube.counts import Contexts
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.fitters import fitter
-from rfcube.measures.models import Linear, first_columns
+from rfcube.measures.models import Fits, Linear, first_columns
 from rfcube.measures.scores import scoring_cost
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.principal import Principal, is_small, principal, subspace_size
@@ -37,7 +36,7 @@ def _truncations(fibre: Fibre, found: Principal, widths: np.ndarray) -> Any:
     return Linear(fibre, xp.asarray(features), outputs, filters, regrets)
 
 
-def _learn(fibre: Fibre, widths: np.ndarray) -> Iterator[tuple[dict[str, Any], Any]]:
+def _learn(fibre: Fibre, widths: np.ndarray) -> Fits:
     known, directions = _known.setdefault(fibre.contexts, {}), fibre.scores != ("regret",)
     if (found := known.get(key := (widths.tobytes(), fibre.intercept, directions))) is None:
         known.clear()

@@ -1,7 +1,6 @@
 """Least squares, taking the solution of least norm where there are many."""
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from rfcube.measures import laws_of_fits
 from rfcube.measures.contract import Extra, Grid
 from rfcube.measures.fibre import Fibre, Nest
 from rfcube.measures.fitters import fitter
-from rfcube.measures.models import Linear, first_columns
+from rfcube.measures.models import Fits, Linear, first_columns
 from rfcube.measures.one_hot import Columns, Shrunk, one_hot_cost
 from rfcube.measures.regret_cost import curve_cost, factor_floats
 from rfcube.measures.regret_details import REGRET_DETAILS, REGRET_LAW
@@ -58,7 +57,7 @@ def least_regrets(fibre: Fibre, nest: Nest) -> np.ndarray:
     return regrets(fibre, nest) if "regret" in fibre.scores else np.full(len(nest.widths), np.nan)
 
 
-def solutions(fibre: Fibre, widths: np.ndarray) -> Iterator[tuple[dict[str, Any], Any]]:
+def solutions(fibre: Fibre, widths: np.ndarray) -> Fits:
     for nest in fibre.nests(widths):
         if fibre.scores == ("regret",):  # it needs no Θ
             yield {"N": nest.widths}, {"regret": regrets(fibre, nest)}

@@ -15,6 +15,8 @@ from rfcube.model.embeddings import GivenEmbedding
 from rfcube.model.predictor import Fit
 from rfcube.model.targets import Targets
 
+Fits = Iterator[tuple[dict[str, Any], Any]]  # a fitter's cells, each with its model or its scores
+
 
 class Model(ABC):
     """Some fitted models that share their work, such as one for each width.

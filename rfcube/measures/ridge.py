@@ -5,7 +5,6 @@ import numpy as np
 from rfcube.measures.fibre import Fibre, Nest
 from rfcube.measures.filtering import (
     Filtering,
-    Fits,
     eigen_flops,
     fast_widths,
     filtering_cost,
@@ -16,7 +15,7 @@ from rfcube.measures.filtering import (
 from rfcube.measures.fitters import fitter
 from rfcube.measures.laws_of_fits import RIDGE_LAWS
 from rfcube.measures.least_squares import solutions, solutions_cost
-from rfcube.measures.models import first_columns
+from rfcube.measures.models import Fits, first_columns
 from rfcube.measures.one_hot import Columns, one_hot_cost
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.spectral import Learning

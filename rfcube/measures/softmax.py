@@ -1,14 +1,13 @@
 """The softmax model, under cross-entropy."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from rfcube.measures.contract import Extra, Grid
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.fitters import FitFailedError, fitter
-from rfcube.measures.models import Model
+from rfcube.measures.models import Fits, Model
 from rfcube.measures.scores import SCORES, accuracy_cost
 from rfcube.measures.shape import Cost, Shape
 from rfcube.model.cross_entropy import block_rows
@@ -42,9 +41,7 @@ class _Softmax(Model):
         yield SoftmaxFit(self._fibre.by_context(self._omega), theta, self._offset)
 
 
-def _minima(
-    fibre: Fibre, widths: np.ndarray, ridge: np.ndarray
-) -> Iterator[tuple[dict[str, Any], Any]]:
+def _minima(fibre: Fibre, widths: np.ndarray, ridge: np.ndarray) -> Fits:
     """A width starts from the one before at the largest ridge, and a ridge from the one above."""
     device, contexts = fibre.device, fibre.contexts
     test = fibre.pairs(test=True) if "test_loss" in fibre.scores else None

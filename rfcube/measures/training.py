@@ -11,12 +11,11 @@ from rfcube.errors import RfcubeError
 from rfcube.limits import MAX_PAIRS_DRAWN, MAX_STEPS
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.fitters import DivergedError, Fitter, fitter
+from rfcube.measures.models import Fits
 from rfcube.measures.trainees import Trainee, trainees
 from rfcube.measures.training_cost import training_cost
 from rfcube.model import full_batch, sgd
 from rfcube.model.device import Array
-
-Models = Iterator[tuple[dict[str, Any], Any]]
 
 DIVERGED_REGRET = 1e12  # the zero model's is at most 1
 
@@ -39,7 +38,7 @@ def _runs(
     steps: np.ndarray,
     run: Callable[..., Iterator[Array]],
     **axes: np.ndarray,
-) -> Models:
+) -> Fits:
     """The models of one `run(trainee, **labels)` for each width and each label of the axes."""
     for N, trainee in trainees(fibre, widths):
         for cell in itertools.product(*(at.tolist() for at in axes.values())):
@@ -57,7 +56,7 @@ def _full_batch(
     widths: np.ndarray,
     steps: np.ndarray,
     rate: np.ndarray,
-) -> Models:
+) -> Fits:
     def run(trainee: Trainee, rate: float) -> Iterator[Array]:
         return full_batch.train(rule, trainee.loss, rate, steps)
 
@@ -66,7 +65,7 @@ def _full_batch(
 
 def _stochastic(
     fibre: Fibre, widths: np.ndarray, steps: np.ndarray, rate: np.ndarray, batch: np.ndarray
-) -> Models:
+) -> Fits:
     pairs = sgd.PairStream(fibre.contexts.counts[fibre.contexts.rows], fibre.seed)
 
     def run(trainee: Trainee, rate: float, batch: int) -> Iterator[Array]:
@@ -75,7 +74,7 @@ def _stochastic(
     yield from _runs(fibre, widths, steps, run, rate=rate, batch=batch)
 
 
-def _stepwise(function: Callable[..., Models], name: str, title: str) -> Fitter:
+def _stepwise(function: Callable[..., Fits], name: str, title: str) -> Fitter:
     cost = functools.partial(training_cost, name)
     return fitter(function, name=name, title=f"after {title}", cost=cost, skip=_check_length)
 
