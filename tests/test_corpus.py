@@ -171,6 +171,14 @@ def test_gpt2_gives_its_published_ids(tmp_path):
     assert corpus.provenance["libraries"] == {"tokenizers": version("tokenizers")}
 
 
+def test_a_special_token_ends_a_text_before_an_ordinary_one(tmp_path):
+    model = tokenizers.Tokenizer.from_str(tokenizing.UntrainedBpe(300).train(RECORDS))
+    model.add_tokens([tokenizers.AddedToken("<|endoftext|>")])
+    model.add_special_tokens([tokenizers.AddedToken("</s>")])
+    model.save(str(file := tmp_path / "tokenizer.json"))
+    assert tokenizing.TokenizerFile.at(file).end_of_text == model.compile().token_to_id("</s>")
+
+
 @pytest.mark.parametrize("change", ["none", "normalizer", "piece_normalizer", "added"])
 def test_records_are_tokenised_as_if_one_by_one(tmp_path, change):
     model = tokenizers.Tokenizer.from_str(tokenizing.UntrainedBpe(300).train(RECORDS))

@@ -137,7 +137,11 @@ class TokenizerFile:
     @property
     def end_of_text(self) -> int:
         """The id of the model's own end-of-text token, or -1."""
-        ids = map(_compiled(self.path, self.identity).tokenizer.token_to_id, _END_TOKENS)
+        added = json.loads(self.path.read_bytes()).get("added_tokens") or []
+        # RoBERTa ends a text with </s>, and has <|endoftext|> as an ordinary, unused word.
+        special = {token["content"] for token in added if token.get("special")}
+        names = sorted(_END_TOKENS, key=lambda name: name not in special)
+        ids = map(_compiled(self.path, self.identity).tokenizer.token_to_id, names)
         return next((found for found in ids if found is not None), NO_ID)
 
     def __call__(self, batches: Sequence[Records]) -> Tokens:
