@@ -189,7 +189,8 @@ def curves(
     else:
         drawn = layers.markers(columns, series, dims, tips, scale, measured)
         if columns["seeds"][measured].max() > 1:
-            ends = along, columns["low"].clip(min=ylim[0]), along, columns["high"]
+            least = ylim[0] / 1e6 if logy else None  # out of sight, even in a wider view
+            ends = along, columns["low"].clip(min=least), along, columns["high"]
             bars = hv.Segments(tuple(end[measured] for end in ends), [*dims, f"{x} again", "high"])
             drawn.append(style.strokes(bars))
     drawn += layers.arrows(columns, series, dims, tips)

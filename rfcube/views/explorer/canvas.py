@@ -34,15 +34,28 @@ def _shape(figure: Any) -> list[Any]:
     ]
 
 
+def _columns(layer: Any) -> dict[str, Any]:
+    """A layer's data, under the names that HoloViews gives it in Bokeh."""
+    columns = {}
+    for index, dim in enumerate(layer.dimensions()):
+        name = dimension_sanitizer(dim.name)
+        if isinstance(layer, hv.Contours):
+            paths = [np.asarray(path[dim.name]).tolist() for path in layer.data]
+            columns[("xs", "ys")[index] if index < 2 else name] = paths
+        else:  # as lists, since each array would be two messages of its own
+            columns[name] = layer.data[dim.name].tolist()
+    if (colour := _options(layer, "style").get("color")) in layer.vdims:
+        columns["color"] = columns[dimension_sanitizer(colour)]
+    return columns
+
+
 def _refill(plot: Any, figure: Any) -> None:
     """Put a figure's data in the plot of another, much faster than HoloViews updates one."""
     for subplot, layer in zip(plot.subplots.values(), figure, strict=True):
-        data = subplot.get_data(layer, {}, {})[0]
-        if (colour := _options(layer, "style").get("color")) in layer.vdims:
-            data["color"] = data[dimension_sanitizer(colour)]
+        held, columns = subplot.handles["source"].data, _columns(layer)
+        held.update({k: columns[k] for k in held if not np.array_equal(held[k], columns[k])})
         if ends := _options(layer, "plot").get("clim"):
             subplot.handles["color_color_mapper"].update(low=ends[0], high=ends[1])
-        subplot.handles["source"].data = data
     options = plot_options(figure)
     plot.state.title.text = options["title"].format()
     for hook in options["hooks"]:
@@ -72,10 +85,9 @@ class Canvas:
             drawn.on_event(Reset, lambda event: self._zoomed(()))
         for axis, span in enumerate((drawn.x_range, drawn.y_range)):
             ends = np.array([layer.dimensions()[axis].soft_range for layer in figure], float)
-            if np.isfinite(ends).any():  # a notice has none
-                low, high = np.nanmin(ends), np.nanmax(ends)
-                start, end = self._zoom[2 * axis :][:2] or (low, high)
-                span.update(start=start, end=end, reset_start=low, reset_end=high)
+            low, high = np.nanmin(ends), np.nanmax(ends)
+            start, end = self._zoom[2 * axis :][:2] or (low, high)
+            span.update(start=start, end=end, reset_start=low, reset_end=high)
 
     def show(self, figure: Any, zoom: Zoom) -> None:
         options = plot_options(figure)

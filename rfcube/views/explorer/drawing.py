@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rfcube.errors import RfcubeError
 from rfcube.inference.exponents import fit_exponent
 from rfcube.inference.residuals import FAILS
 from rfcube.inference.slices import stacked
 from rfcube.query.described import RATIOS, record_of, short_title, variables_of
 from rfcube.schema import ASSUMPTIONS
 from rfcube.views import style
-from rfcube.views.curves import curves, series_of
+from rfcube.views.curves import curves
 from rfcube.views.explorer import what_if
 from rfcube.views.explorer.source import Source
 from rfcube.views.explorer.view import Plot
@@ -37,17 +36,8 @@ class Drawing:
         cells, self._axes = with_axis(cells, plot.x, axes)
         self.cells, limits = with_limits(cells, plot.limits)
         lines = lines_of(self.cube, plot.name, plot.laws) | limits
-        self.figure, self.problem = None, ""
-        try:
-            variable = self._variables[plot.name]
-            self.figure = curves(self.cells, plot.x, plot.name, variable, self._axes, lines)
-        except RfcubeError as error:
-            self.problem = str(error)
-
-    @property
-    def has_curves(self) -> bool:
-        """Whether the figure is more than a notice."""
-        return self.figure is not None and self.figure.get(0).vdims[:1] == [self.plot.name]
+        variable = self._variables[plot.name]
+        self.figure = curves(self.cells, plot.x, plot.name, variable, self._axes, lines)
 
     def _named(self, labels: dict[str, Any]) -> str:
         return ", ".join(style.legend_text(self._axes[dim], at) for dim, at in labels.items())
@@ -64,7 +54,7 @@ class Drawing:
 
     def exponents(self, cells: pd.DataFrame) -> str:
         name, x = self.plot.name, self.plot.x
-        by = series_of(self.cells, x, self._axes)[0] or ["dataset"]
+        by = [self.plot.by if self.plot.by in cells else "dataset"]
         fits = fit_exponent(stacked(cells, name, x, by), x, offset=False)
         first, last = map(style.label_text, (cells[x].min(), cells[x].max()))
         lines = [f"Exponent b of {name} ∝ {x}^−b, with no offset, from {x} = {first} to {last}:"]
@@ -125,7 +115,7 @@ class Drawing:
         titles = {name: self._variables[name].title for name in self.plot.selection.names}
         titles |= {axis.symbol or dim: axis.title for dim, axis in axes.items()}
         return "\n".join(
-            title if name in title.split() else f"{name}: {title}"
+            f"• {title}" if name in title.split() else f"• {name}: {title}"
             for name, title in titles.items()
             if title != name
         )

@@ -2,13 +2,16 @@
 
 import html
 import io
+import threading
 import time
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+import holoviews as hv
 import pandas as pd
 import panel as pn
+from holoviews.core.data import disable_pipeline
 
 from rfcube.errors import RfcubeError
 from rfcube.query.export import csv_parts
@@ -25,6 +28,7 @@ from rfcube.views.explorer.widgets import Widgets
 _HEADING = """<h1 style="margin: 0">{}</h1>
 A bigram model sees each of d words as only N numbers, and is fitted to n pairs of words. Its regret
 is the squared error that this adds. Markers are means over seeds, with 95% intervals."""
+_GONE = "The cube cannot be read: {}.\nThis view comes back when the cube does."
 _PROSE = "pre { font-family: inherit; font-size: 13px; margin: 0 }"
 _CODE = "pre { background: #f4f4f4; margin: 0 } pre:not(:empty) { padding: 8px }"
 
@@ -43,6 +47,7 @@ class Explorer:
     def __init__(self, source: Source, address: Address | None = None) -> None:
         self.source, self.address = source, address or {}
         self.on_address: Callable[[Address], None] = lambda address: None
+        self._lock = threading.RLock()  # a notebook may handle widgets on a thread of their own
         self._drawing: Drawing | None = None
         self._line: Line | None = None
         self._state: object = ()  # of the store, when it was last shown
@@ -70,34 +75,32 @@ class Explorer:
         parts = heading, self.widgets.choices, self.remarks, self._sides
         return pn.Column(*parts, sizing_mode="stretch_width")
 
-    def edit(self, key: str, texts: list[str]) -> None:
-        self.address, self._said = edited(self.address, key, texts), []
-        self._update()
+    def edit(self, key: str, texts: list[str], redraw: bool = True) -> None:
+        with self._lock:
+            self.address, self._said = edited(self.address, key, texts), []
+            self._update(redraw)
 
     def _zoomed(self, ends: tuple[float, ...]) -> None:
-        if ends:  # the browser has drawn it already
-            self.address = edited(self.address, "zoom", [",".join(f"{x:.8g}" for x in ends)])
-            self._update(redraw=False)
-        else:
-            self.edit("zoom", [])
+        """The browser has drawn the zoom already."""
+        self.edit("zoom", [",".join(f"{x:.8g}" for x in ends)], redraw=not ends)
 
     def follow(self) -> None:
         """Show the store as it is now, if it has changed."""
-        try:
-            self.source.refresh()
-        except RfcubeError as error:
-            self._state = ()
-            self.widgets.choices.visible = self._sides.visible = False
-            self.remarks.object = (
-                f"The cube cannot be read: {error}.\nThis view comes back when the cube does."
-            )
-            return
-        if self.source.state != self._state:
-            self._update()
+        with self._lock:
+            try:
+                self.source.refresh()
+            except RfcubeError as error:
+                self._state = ()
+                self.widgets.choices.visible = self._sides.visible = False
+                self.remarks.object = _GONE.format(error)
+            else:
+                if self.source.state != self._state:
+                    self._update()
 
     def _update(self, redraw: bool = True) -> None:
         self._state = self.source.state
-        with pn.io.hold(), warnings.catch_warnings(record=True) as caught:
+        # HoloViews would otherwise record how each element was made, which nothing here asks.
+        with pn.io.hold(), disable_pipeline(), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DamageWarning)
             try:
                 problem = self._show(redraw)
@@ -143,12 +146,10 @@ class Explorer:
                 f"The cube changed at {time.strftime('%X')}. The figure and the exponents now go "
                 f"by {len(drawing.cells):,} values, where there were {len(before.cells):,}."
             ]
-        if drawing.problem:
-            return drawing.problem
-        line: Line | None = Line(plot.x, view.sliders, plot.selection.ratios)
-        if not (view.sliders and drawing.has_curves):
-            line = None
-        elif line and line.points.empty:
+        if isinstance(notice := drawing.figure.get(0), hv.Text):
+            return notice.text
+        line = Line(plot.x, view.sliders, plot.selection.ratios) if view.sliders else None
+        if line and line.points.empty:
             line, news = None, [*news, "The sliders' law is 0 at all these sizes: raise d or n."]
         self._line = line
         if redraw:

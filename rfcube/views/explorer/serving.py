@@ -1,5 +1,6 @@
 """The explorer as a page: in a notebook, or served on loopback."""
 
+import gc
 import os
 from typing import Any
 from urllib.parse import urlencode
@@ -88,5 +89,6 @@ def serve(store: str | os.PathLike[str], port: int, browser: bool) -> None:
         location=False,
     )
     server.start()
+    gc.freeze()  # or the collector's walk over the libraries stalls every few redraws
     print(f"Exploring at http://{origins[0]}/ until Ctrl-C", flush=True)
     server.io_loop.start()

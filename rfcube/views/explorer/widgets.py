@@ -15,9 +15,7 @@ _WHOLE_NAMES: dict[str, Any] = {
     "styles": {"width": "max-content", "min-width": "90px", "max-width": "100%"},
     "margin": (4, 5),
 }
-_WRAPPED = (
-    "label { display: flex; align-items: center; white-space: normal; overflow-wrap: anywhere }"
-)
+_WRAPPED = "label { white-space: normal; overflow-wrap: anywhere }"
 _SLIDER = partial(pn.widgets.FloatSlider, step=0.01, width=240, show_value=False)
 _MAKERS: dict[str, Callable[..., Any]] = {
     "menu": partial(pn.widgets.Select, width=None, **_WHOLE_NAMES),
@@ -65,6 +63,8 @@ class Widgets(dict[str, Any]):
     def _add(self, key: str, control: Control, settings: dict[str, Any]) -> None:
         self[key] = self._boxes[key] = _MAKERS[control.kind](**settings)
         self[key].param.watch(partial(self._changed, key, control.kind), "value")
+        if not control.kind.endswith("slider"):  # no drag to wait for, as Panel does for 50 ms
+            self[key]._debounce = 0
         if control.kind == "ticks":  # which show no label of their own
             title = pn.widgets.StaticText(value=control.title, styles={"font-weight": "bold"})
             self._boxes[key] = pn.Column(title, self[key])
