@@ -7,7 +7,7 @@ from pathlib import Path
 for name in (
     *("fit", "shapes", "precision", "large", "functions", "corpus", "readers", "inference"),
     *("measures", "laws", "ridge", "softmax"),
-    *("training", "sweep", "plan", "large_cube", "ragged", "report", "sharing"),
+    *("training", "sweep", "plan", "large_cube", "ragged", "report", "explorer", "sharing"),
 ):
     print(f"\n{name}.py", flush=True)
     subprocess.run(

@@ -1,33 +1,16 @@
-"""A cube of a million filled cells: growing it, reading it, its report and its explorer."""
+"""A cube of a million filled cells: growing it, reading it, and its report."""
 
-import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from playwright.sync_api import sync_playwright
 from timing import options, race, whole_process
 
 import rfcube
 
 COMMAND = sys.executable, "-m", "rfcube"
-# From choosing a label to the frame after the figure's title has changed.
-REDRAW = """async (select, index) => {
-    const title = () => Bokeh.index.query_one(view => view.model.type == "Title")?.model.text
-    const frame = () => new Promise(requestAnimationFrame)
-    const before = title(), start = performance.now()
-    select.selectedIndex = index
-    select.dispatchEvent(new Event("change", {bubbles: true}))
-    while ([before, undefined].includes(title())) await frame()
-    await frame()
-    await frame()
-    return (performance.now() - start) / 1000
-}"""
 
 
 def grown_cube(store, seeds):
@@ -66,24 +49,6 @@ def report(store):
     print(f"Report: {seconds:.1f} s, {page.stat().st_size / 1e6:.1f} MB")
 
 
-def explorer(store):
-    command = *COMMAND, "explore", store, "--no-browser"
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-                page = browser.new_page()
-                page.goto(server.stdout.readline().split()[2])
-                page.wait_for_selector("canvas")
-                select, seconds = page.get_by_label("d", exact=True), []
-                for index in range(select.locator("option").count() - 1):
-                    time.sleep(0.5)
-                    seconds.append(select.evaluate(REDRAW, index))
-        finally:
-            server.terminate()
-    print(f"Redraw in Chromium: median {statistics.median(seconds):.3f} s, most {max(seconds):.3f}")
-
-
 if __name__ == "__main__":
     quick = options(__doc__).quick
     with tempfile.TemporaryDirectory() as folder:
@@ -92,5 +57,3 @@ if __name__ == "__main__":
         print(f"{int(cube.regret.count()):,} filled cells")
         against_plain_xarray(cube, store, 1 if quick else 9)
         report(store)
-        if shutil.which("chromium"):
-            explorer(store)
