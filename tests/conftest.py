@@ -15,6 +15,9 @@ from rfcube.study.marginal_samplers import SyntheticSampler
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# Hub mirrors ask for a longer wait than the HTTP client can pass to the system.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 10**6:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(10**6)
 SLOW = {
     "test_faults",
     "test_benchmarks",

@@ -3,10 +3,10 @@
 import csv
 import io
 import json
-import sys
 import tarfile
 import zipfile
 from collections import Counter
+from compression import zstd
 from itertools import pairwise
 
 import numpy as np
@@ -16,11 +16,6 @@ from pyarrow import parquet
 from rfcube import read_corpus
 from rfcube.data.counting import count
 from rfcube.data.files import records as reading
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _rng = np.random.default_rng(0)
 _WORDS = [*(f"w{k}" for k in range(150)), "é", "z", "Z", "\U0001f600", "\uffee", "<unk>", '"q"']

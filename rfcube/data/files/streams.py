@@ -7,13 +7,9 @@ import lzma
 import sys
 import zlib
 from collections.abc import Callable
+from compression import zstd
 from functools import partial
 from typing import IO, Any
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 DECOMPRESSION_ERRORS = zlib.error, lzma.LZMAError, zstd.ZstdError
 _MOST_AT_ONCE = 2**24
