@@ -27,6 +27,9 @@ LABS = {
     f"{CALL}A().x",
     "partial": "def g(x): return x\nf = functools.partial(g, VALUE)",
     "partial of NumPy's": "f = functools.partial(np.full, (), VALUE)",
+    "annotated for a checker": "def f(x: Absent = 0) -> Absent: return VALUE",
+    "class annotated for a checker": "@dataclasses.dataclass\nclass A:\n  x: Absent = VALUE\n"
+    f"  def m(s) -> Absent: return s.x{CALL}A().m()",
     "attribute": f"def g(): return g.x\ng.x = VALUE{CALL}g()",
     "errstate": "@np.errstate(all='ignore')\ndef f(): return VALUE",
     "context manager": "@contextlib.contextmanager\ndef g(): yield VALUE\n"

@@ -1,7 +1,6 @@
 """Ways to make Ω, the built-in ones and a user's alike."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ from rfcube.data.drawing import stream
 from rfcube.errors import RfcubeError
 from rfcube.limits import MAX_WIDTH
 from rfcube.model.embeddings import KINDS, Embedding, GivenEmbedding
-from rfcube.usercode.function import name_of
+from rfcube.usercode.function import name_of, signature_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +63,7 @@ def embedder(function: Any = None, *, nested: bool = False, iid: bool = False) -
     """
     if function is None:
         return functools.partial(embedder, nested=nested, iid=iid)
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     names = [x.name for x in signature.parameters.values() if x.kind < x.VAR_POSITIONAL]
     third = names[2] if len(names) > 2 else None
     try:

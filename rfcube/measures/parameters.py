@@ -18,7 +18,7 @@ from rfcube.limits import (
 )
 from rfcube.measures.scores import K
 from rfcube.schema import DIMS, Axis
-from rfcube.usercode.function import name_of
+from rfcube.usercode.function import name_of, signature_of
 
 STEPS = Axis("steps", "training steps", int, least=0, most=MAX_DESCENT_STEPS)
 RIDGE = Axis("ridge", "ridge λ", float, least=0, most=MAX_RIDGE, symbol="λ")
@@ -39,7 +39,7 @@ def axes_of(
     name, given = name_of(function), {axis.name: axis for axis in described}
     parameters: Iterable[inspect.Parameter] = ()
     with suppress(ValueError):  # a compiled function has no signature
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signature_of(function).parameters.values()
     named = [x for x in parameters if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)]
     if len(named) < 2:
         raise RfcubeError(f"'{name}' must take the fibre and the widths, and then its own axes")

@@ -1,6 +1,5 @@
 """`rf.with_law`: a user's formula as a variable that says what it predicts."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from rfcube.errors import RfcubeError, nearest
 from rfcube.query.cell_formulas import CellFormula, traced
 from rfcube.query.described import laws_of, measures_of, variable_of
 from rfcube.schema import ASSUMPTIONS, Variable
+from rfcube.usercode.function import signature_of
 
 _SYMBOLS = {"A": "collision", "S": "contexts_seen"}
 
@@ -18,7 +18,7 @@ _SYMBOLS = {"A": "collision", "S": "contexts_seen"}
 def _evaluated(cube: xr.Dataset, law: Callable[..., Any]) -> Any:
     known = {symbol: name for symbol, name in _SYMBOLS.items() if name in cube}
     known |= {str(name): str(name) for name in cube.variables}
-    parameters = inspect.signature(law).parameters.values()
+    parameters = signature_of(law).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     unknown = [p.name for p in named if p.name not in known and p.default is p.empty]
     if unknown and (len(named) > 1 or unknown[0] in _SYMBOLS):

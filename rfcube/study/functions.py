@@ -1,6 +1,5 @@
 """The functions that a recipe names."""
 
-import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rfcube.errors import RfcubeError
 from rfcube.study.settings import expanded
-from rfcube.usercode.function import UserFunction, code_of, name_of, portable
+from rfcube.usercode.function import UserFunction, code_of, name_of, portable, signature_of
 from rfcube.usercode.loading import Loader, is_reference
 
 _PARAMETERS = {
@@ -52,8 +51,8 @@ def named_function(key: str, setting: Any, loader: Loader) -> NamedFunction:
     function, reference = found(key, setting, loader)
     try:
         if not isinstance(function, UserFunction):
-            inspect.signature(function).bind(*_PARAMETERS[key])
-    except (TypeError, ValueError):
+            signature_of(function).bind(*_PARAMETERS[key])
+    except TypeError, ValueError:
         parameters = ", ".join(_PARAMETERS[key])
         raise RfcubeError(f"{key}: '{name_of(function)}' must take ({parameters})") from None
     return NamedFunction(portable(function), reference)

@@ -8,6 +8,7 @@ import pickle
 import sys
 import threading
 import uuid
+from annotationlib import Format, ForwardRef, get_annotations
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import CodeType, FunctionType, ModuleType
@@ -21,7 +22,7 @@ from rfcube.usercode.digest import Digest
 from rfcube.usercode.ownership import is_own
 
 _pickling = threading.Lock()  # cloudpickle's registry is the whole process's
-_loaded: dict[str, "UserFunction"] = {}
+_loaded: dict[str, UserFunction] = {}
 _Cached: Any = type(functools.cache(len))
 
 
@@ -52,7 +53,13 @@ class _Pickler(cloudpickle.Pickler):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         if isinstance(obj, functools.cached_property):
             return type(obj), (obj.func,), {"attrname": obj.attrname}
-        return super().reducer_override(obj)
+        if isinstance(obj, ForwardRef):
+            return str, (obj.__forward_arg__,)
+        try:
+            return super().reducer_override(obj)
+        except NameError:  # cloudpickle evaluates annotations, even those meant for a type checker
+            obj.__annotations__ = get_annotations(obj, format=Format.STRING)
+            return super().reducer_override(obj)
 
 
 def _by_value(function: Any, digest: Digest, package: str) -> bytes:
@@ -88,12 +95,17 @@ def name_of(function: Any) -> str:
     return getattr(_inner(function), "__name__", type(function).__name__)
 
 
+def signature_of(function: Any) -> inspect.Signature:
+    """Its annotations may use names that exist only for a type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def _package_of(function: Any) -> str:
     return str(getattr(_inner(function), "__module__", "")).partition(".")[0]
 
 
 @functools.lru_cache(maxsize=32)
-def _restored(function: "UserFunction") -> Callable[..., Any]:
+def _restored(function: UserFunction) -> Callable[..., Any]:
     return pickle.loads(function.payload)
 
 
