@@ -71,7 +71,7 @@ class CubeAccessor:
         return selecting.along(self._cube, gamma, beta, phi)
 
     @property
-    def plot(self) -> "Plots":
+    def plot(self) -> "Plots":  # noqa: UP037, as a notebook's completion would evaluate the name
         """The figures: `regret`, `measure`, `ratio`, `split`, `heatmap`, `regime_map`, `zipf`."""
         from rfcube.views.plots import Plots
 

@@ -78,7 +78,7 @@ class Contexts:
         self.pairs = float(totals.sum())
 
     @classmethod
-    def of(cls, counts: Any) -> "Contexts":
+    def of(cls, counts: Any) -> Contexts:
         """Summarise a user's counts; a summary passes through."""
         return counts if isinstance(counts, cls) else cls(as_counts(counts))
 

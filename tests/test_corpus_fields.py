@@ -64,7 +64,7 @@ def test_csv_is_read_or_refused_as_python_does(cells, batch_bytes, quoted):
     try:
         rows = [row for row in csv.reader(io.StringIO(source), strict=True) if any(row)]
         expected = [cell for _, cell in rows[1:]]
-    except (csv.Error, ValueError):
+    except csv.Error, ValueError:
         with pytest.raises(RfcubeError):
             texts_in(lambda file: delimited.delimited_batches(file, ".csv"), source, batch_bytes)
     else:

@@ -163,7 +163,7 @@ class Corpus:
         merged.sum_duplicates()
         return merged
 
-    def counts_of(self, other: "Corpus", d: int, rare: str = "merge") -> sparse.csr_array:
+    def counts_of(self, other: Corpus, d: int, rare: str = "merge") -> sparse.csr_array:
         """Another corpus's counts in this one's vocabulary, with unknown words as the rarest.
 
         The rows are those of `counts`, and then any longer contexts that only the other has.

@@ -24,12 +24,12 @@ class Ngrams:
     length: int
 
     @classmethod
-    def of_pairs(cls, pairs: sparse.csr_array) -> "Ngrams":
+    def of_pairs(cls, pairs: sparse.csr_array) -> Ngrams:
         entries, size = pairs.tocoo(), pairs.shape[0]
         return cls(entries.row.astype(np.int64) * size + entries.col, entries.data, size, 1)
 
     @classmethod
-    def summed(cls, keys: np.ndarray, counts: np.ndarray, size: int, length: int) -> "Ngrams":
+    def summed(cls, keys: np.ndarray, counts: np.ndarray, size: int, length: int) -> Ngrams:
         """From keys that may be in any order, and repeat."""
         order = np.argsort(keys, kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
@@ -39,11 +39,11 @@ class Ngrams:
     def nnz(self) -> int:
         return len(self.keys)
 
-    def __add__(self, other: "Ngrams") -> "Ngrams":
+    def __add__(self, other: Ngrams) -> Ngrams:
         keys, counts = np.append(self.keys, other.keys), np.append(self.counts, other.counts)
         return self.summed(keys, counts, self.size, self.length)
 
-    def cut(self, d: int, rare: str, ranks: np.ndarray | None = None) -> "Ngrams":
+    def cut(self, d: int, rare: str, ranks: np.ndarray | None = None) -> Ngrams:
         """At vocabulary size d. `ranks` first translates each digit into another corpus's rank."""
         check_fits(d, self.length)
         keys, within = np.zeros_like(self.keys), np.ones(len(self.keys), bool)

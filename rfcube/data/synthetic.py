@@ -43,7 +43,7 @@ class Rows:
     collision: float | None
 
     @classmethod
-    def of(cls, rows: Any, collision: Any) -> "Rows":
+    def of(cls, rows: Any, collision: Any) -> Rows:
         """From a user's two settings, either of which may be None."""
         if rows is not None and one_of("rows", rows, ("sparse", "zipf")) == "zipf":
             if collision is not None:

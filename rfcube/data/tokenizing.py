@@ -127,7 +127,7 @@ class TokenizerFile:
     commit: str | None = None  # on the Hub
 
     @classmethod
-    def at(cls, path: Path, commit: str | None = None) -> "TokenizerFile":
+    def at(cls, path: Path, commit: str | None = None) -> TokenizerFile:
         return cls(path, hashlib.sha256(path.read_bytes()).hexdigest(), commit)
 
     @property

@@ -89,7 +89,8 @@ class _Scorer:
             found, unsure = zip(
                 *(self._by_lists(scores, loudest, left[x]) for x in parts), strict=True
             )
-            hits, left = np.sum(found, axis=0), np.concatenate(unsure)
+            hits += np.sum(found, axis=0)
+            left = np.concatenate(unsure)
         parts = spans(len(left), max(32, 2**19 // self._words))
         return hits + sum(self._by_all_words(scores, left[part]) for part in parts)
 

@@ -30,7 +30,7 @@ def checked(name: str, values: Any) -> np.ndarray:
     """The values of the argument of this name, as floats within its range or NaN."""
     try:
         array = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise RfcubeError(f"{name} must be a number or an array of them, not {values!r}") from None
     low, high = _RANGES[name]
     if (outside := array[(array < low) | (array > high)]).size:
@@ -55,7 +55,7 @@ def broadcast(law: Callable[..., np.ndarray], **arguments: Any) -> Any:
     """Call `law` on the arguments, checked and flattened. A NaN among them gives NaN."""
 
     def on_arrays(*values: Any) -> Any:
-        arrays = np.broadcast_arrays(*map(checked, arguments, values))
+        arrays = np.broadcast_arrays(*map(checked, arguments, values, strict=True))
         known = ~np.isnan(arrays).any(axis=0)
         result = np.full(known.shape, np.nan)
         if known.any():

@@ -34,7 +34,7 @@ def condensed(points: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.nd
             half = np.log(panel[0] / panel[-1]) / 2
             x = np.log(panel[0] / panel) / half - 1
             parts = spans(len(x), 2**13)
-            moments = sum(
+            moments: Any = sum(
                 mass[:, at] @ chebyshev.chebvander(x[at], len(_NODES) - 1) for at in parts
             )
             kept[index] = panel[0] * np.exp(-half * (_NODES + 1))
@@ -104,7 +104,7 @@ class CountLevels:
     rows: float
 
     @classmethod
-    def of(cls, counts: Any, test: Any = None, rows: int | None = None) -> "CountLevels":
+    def of(cls, counts: Any, test: Any = None, rows: int | None = None) -> CountLevels:
         """Pool a sample, with the arguments of `ridge_laws`. Levels pass through."""
         if isinstance(counts, cls):
             if test is not None or rows is not None:
@@ -122,7 +122,7 @@ class CountLevels:
     @classmethod
     def pooled(
         cls, contexts: Contexts, q: np.ndarray, qb: np.ndarray, unseen: float, rows: int | None
-    ) -> "CountLevels":
+    ) -> CountLevels:
         """From q and q ⟨π̂, π⟩ for each seen context."""
         rows = contexts.counts.shape[0] if rows is None else rows
         a = contexts.squares / contexts.totals**2

@@ -97,7 +97,7 @@ class Population:
         return f"<Population of {self.rows:,} contexts, A {1 - self.floor:.4g}>"
 
     @classmethod
-    def zipf(cls, d: int, alpha: float, A: float) -> "Population":
+    def zipf(cls, d: int, alpha: float, A: float) -> Population:
         """Zipf's law on d words with a constant A. No array of length d is made.
 
         Parameters
@@ -112,7 +112,7 @@ class Population:
         return population
 
     @classmethod
-    def of_counts(cls, counts: Any) -> "Population":
+    def of_counts(cls, counts: Any) -> Population:
         """The population that a sample suggests: its own shares, and unbiased A_k.
 
         A context seen less than twice gets the mean A_k of the rarest quarter of the others.

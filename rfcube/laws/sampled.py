@@ -25,7 +25,8 @@ def fixed_point(p: Any, N: Any) -> Any:
     if weights.ndim != 1 or not np.all(np.isfinite(weights) & (weights >= 0)) or not weights.any():
         raise RfcubeError("p must be a vector of finite numbers, none negative and not all 0")
     levels, repeats = np.unique(weights[weights > 0], return_counts=True)
-    return broadcast(lambda N: weighted_fixed_point(levels, 1.0 * repeats, repeats.sum(), N), N=N)
+    seen = int(repeats.sum())
+    return broadcast(lambda N: weighted_fixed_point(levels, 1.0 * repeats, seen, N), N=N)
 
 
 class SampleLaws:

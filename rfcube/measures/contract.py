@@ -38,7 +38,7 @@ class Method(Protocol):
     def cost(self) -> CostFunction | None: ...
     @property
     def skip(self) -> Callable[..., str | None] | None: ...
-    def compute(self, fibre: Fibre, grids: Mapping["Measure", Grid]) -> Computed: ...
+    def compute(self, fibre: Fibre, grids: Mapping[Measure, Grid]) -> Computed: ...
 
 
 class Extra(NamedTuple):
@@ -57,7 +57,7 @@ class Measure:
     needs: Needs = "sample"
     score: str = ""  # of a fitter's models
     extra: Extra | None = None
-    laws: tuple["Measure", ...] = ()  # are computed whenever it is asked for
+    laws: tuple[Measure, ...] = ()  # are computed whenever it is asked for
     note: str = ""  # for the plan to say, after its name
 
     @property
@@ -72,7 +72,7 @@ class Measure:
     def __repr__(self) -> str:
         return f"<Measure {self.name}({', '.join(axis.name for axis in self.family.axes)})>"
 
-    def with_extra(self, extra: Extra | None) -> "Measure":
+    def with_extra(self, extra: Extra | None) -> Measure:
         if extra is None:
             return self
         family = dataclasses.replace(

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -17,8 +17,6 @@ from rfcube.model.device import Array, Device
 from rfcube.model.embeddings import Embedding, WithIntercept
 from rfcube.schema import Point
 
-Kept = TypeVar("Kept")
-
 
 class PopulationLaws(NamedTuple):
     """At some widths, from the population that a sample was drawn from. NaN where it has none."""
@@ -31,10 +29,10 @@ class Origin(Protocol):
     """What a fibre can ask of the data that its sample came from."""
 
     def truth(self, point: Point, seed: int) -> sparse.csr_array: ...
-    def collision(self, fibre: "Fibre") -> float: ...
-    def population_laws(self, fibre: "Fibre", widths: np.ndarray) -> PopulationLaws: ...
-    def rarest_share(self, fibre: "Fibre") -> float: ...
-    def merged_share(self, fibre: "Fibre") -> float: ...
+    def collision(self, fibre: Fibre) -> float: ...
+    def population_laws(self, fibre: Fibre, widths: np.ndarray) -> PopulationLaws: ...
+    def rarest_share(self, fibre: Fibre) -> float: ...
+    def merged_share(self, fibre: Fibre) -> float: ...
 
 
 class Nest(NamedTuple):
@@ -82,7 +80,7 @@ class Fibre:
     def __repr__(self) -> str:
         return f"<Fibre of {self.point}, seed = {self.seed}>"
 
-    def afresh(self, scores: tuple[str, ...] = (), is_tested: bool = False) -> "Fibre":
+    def afresh(self, scores: tuple[str, ...] = (), is_tested: bool = False) -> Fibre:
         """A copy for one call of a function, with its own `counts`, `truth` and `rng`."""
         own = copy.copy(self)
         for name in ("counts", "truth", "rng", "rows"):
@@ -100,7 +98,7 @@ class Fibre:
         if self.embedder.nested and len(curve) > len(self.curve):
             self._kept["curve"] = curve
 
-    def shared(self, key: Any, make: Callable[[], Kept]) -> Kept:
+    def shared[Kept](self, key: Any, make: Callable[[], Kept]) -> Kept:
         """`make()`, computed once for all the measures of this fibre that use this key."""
         if key not in self._kept:
             self._kept[key] = make()

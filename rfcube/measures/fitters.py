@@ -175,7 +175,8 @@ class Fitter:
             found = [
                 at.searchsorted(x) % len(at) for at, x in zip(grid.values(), labels, strict=True)
             ]
-            if all(map(np.array_equal, labels, map(np.take, grid.values(), found))):
+            held = map(np.take, grid.values(), found, strict=True)
+            if all(map(np.array_equal, labels, held, strict=True)):
                 return found
         raise RfcubeError(
             f"'{self.name}' must yield labels that it was given for {', '.join(grid)}, not {where}"

@@ -40,7 +40,7 @@ class Columns:
         self.solved.data /= totals.repeat(np.diff(self.solved.indptr))
 
     @classmethod
-    def of(cls, fibre: Fibre, nest: Nest) -> "Columns | None":
+    def of(cls, fibre: Fibre, nest: Nest) -> Columns | None:
         """None for any other Ω."""
         entries = nest.omega.buckets(fibre.rows, width := int(nest.columns[-1]))
         return entries and cls(fibre, width, *entries)

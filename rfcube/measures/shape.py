@@ -91,7 +91,7 @@ class Cost(NamedTuple):
     flops: float
     floats: float
 
-    def plus(self, other: tuple[float, float]) -> "Cost":
+    def plus(self, other: tuple[float, float]) -> Cost:
         return Cost(self.flops + other[0], self.floats + other[1])
 
 

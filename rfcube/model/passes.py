@@ -42,7 +42,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.contexts)
 
-    def take(self, at: Any) -> "Rows":
+    def take(self, at: Any) -> Rows:
         """Those at a slice, or at ascending positions."""
         at = np.arange(at.start, at.stop) if isinstance(at, slice) else at
         heavy = self.heavy and int(at.searchsorted(self.heavy))

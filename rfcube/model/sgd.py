@@ -77,7 +77,7 @@ class DenseStretch(Stretch):
         carried, weights = self._features[xp.asarray(keys % rows)], xp.asarray(eta * repeats)
         own_steps = xp.asarray(keys // rows)
         edges = keys.searchsorted(rows * np.arange(0, steps + together, together)).tolist()
-        for group in map(slice, edges[-2::-1], edges[:0:-1]):
+        for group in map(slice, edges[-2::-1], edges[:0:-1], strict=True):
             weighted, product = weights[group, None] * carried[group], carried[group] @ self.kept
             if together > 1:  # the group's own later steps act through a triangular system
                 overlaps = carried[group] @ weighted.T

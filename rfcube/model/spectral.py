@@ -81,7 +81,7 @@ def spectra(
         V = with_intercept(V, triangle[0, 1:width] * sign, xp)
         return Spectrum(np.append(1, s), V, xp.concatenate([outputs[:, :1] * sign, YtU], axis=1))
 
-    return map(spectrum, widths.tolist(), (ranks - apart).tolist())
+    return map(spectrum, widths.tolist(), (ranks - apart).tolist(), strict=True)
 
 
 def largest_curvatures(

@@ -148,7 +148,7 @@ class Targets:
         self._resident: dict[tuple[Any, ...], TargetBlock] = {}
 
     @classmethod
-    def of_matrix(cls, matrix: sparse.csr_array, device: Device) -> "Targets":
+    def of_matrix(cls, matrix: sparse.csr_array, device: Device) -> Targets:
         rows = matrix.shape[0]
         return cls(matrix, np.arange(rows), np.ones(rows), device)
 

@@ -47,7 +47,7 @@ def _at_labels(cube: xr.Dataset, labels: Mapping[str, Any], **options: Any) -> x
         own = options if axis.dtype.kind in "iuf" else {}  # names have no nearest
         try:
             cube = cube.sel({dim: _meant(at, axis)}, **own)
-        except (KeyError, IndexError):
+        except KeyError, IndexError:
             raise MissingLabelError(
                 f"cannot find {dim} = {at}: this Dataset has {dim}: {np.ravel(axis)[:30].tolist()}"
             ) from None

@@ -33,8 +33,10 @@ class Window:
     positions: tuple[xr.Variable, ...]  # along each of the array's axes, over some of `dims`
 
     @classmethod
-    def of(cls, positions: Mapping[Any, np.ndarray]) -> "Window":
-        return cls(tuple(positions), tuple(map(xr.Variable, positions, positions.values())))
+    def of(cls, positions: Mapping[Any, np.ndarray]) -> Window:
+        return cls(
+            tuple(positions), tuple(map(xr.Variable, positions, positions.values(), strict=True))
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,7 +49,7 @@ class Window:
         apart = tuple(dim for at in self.positions for dim in at.dims) == self.dims
         return apart and all(at.ndim < 2 and MISSING not in at.values for at in self.positions)
 
-    def isel(self, positions: Mapping[Any, Any]) -> "Window":
+    def isel(self, positions: Mapping[Any, Any]) -> Window:
         def becomes(dim: Hashable) -> tuple[Hashable, ...]:
             at = positions.get(dim, slice(None))
             stays = isinstance(at, slice) or np.ndim(at) > 0

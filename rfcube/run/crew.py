@@ -50,7 +50,7 @@ class Muster(NamedTuple):
     room: float
 
     @classmethod
-    def of(cls, hosts: Sequence[Host], device: str) -> "Muster":
+    def of(cls, hosts: Sequence[Host], device: str) -> Muster:
         """Those with under half the room of the largest would make every block too small."""
         members = [x for host in hosts for x in _members_of(host, device)]
         most = max((x.room for x in members), default=0)

@@ -31,7 +31,7 @@ class Job:
     on_card: Price | None = None  # if there is a GPU
     curves: Sequence[np.ndarray] = ()  # read from the cube just before the job is sent
 
-    def part(self, seeds: slice) -> "Job":
+    def part(self, seeds: slice) -> Job:
         block = replace(self.block, seeds=self.block.seeds[seeds])
         return replace(self, block=block, fingerprints=self.fingerprints[seeds])
 
@@ -56,7 +56,7 @@ class Result(NamedTuple):
     failures: list[Failure]
 
     @classmethod
-    def empty(cls, job: Job, fault: Fault | None = None) -> "Result":
+    def empty(cls, job: Job, fault: Fault | None = None) -> Result:
         """With no cell done; and with a `fault`, every fibre failed."""
         seeds, values, done = job.block.seeds.tolist(), {}, {}
         for measure, cells in job.block.cells.items():

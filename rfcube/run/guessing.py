@@ -62,7 +62,7 @@ def tried_making(embedder: Embedder, rows: int, N: int) -> Making:
         omega, seconds, floats = _measured(embedder.at, few, N, 0)
         a_row = max(floats - less, 0) / max(few // 2, 1)
         return Making.of(omega, few, N, seconds * rows / few, floats + a_row * (rows - few))
-    except (Exception, SystemExit):  # it may serve only real sizes; if not, the run says so
+    except Exception, SystemExit:  # it may serve only real sizes; if not, the run says so
         return usual_making(embedder, rows, N)
 
 

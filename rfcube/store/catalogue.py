@@ -43,7 +43,7 @@ class Array(NamedTuple):
         sizes = zip(chunk, self.chunks, self.shape, strict=False)
         return len(chunk) == len(self.dims) and all(at * size < end for at, size, end in sizes)
 
-    def chunk_under(self, other: "Array", chunk: Chunk) -> Chunk:
+    def chunk_under(self, other: Array, chunk: Chunk) -> Chunk:
         """This array's chunk for the cells of another's chunk, whose dimensions include its own."""
         return (
             chunk

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rfcube.arrays import spans
 from rfcube.atomic import flush_folder, is_draft, replacing
@@ -13,8 +13,6 @@ from rfcube.errors import RfcubeError
 from rfcube.store.names import NOTES, is_lease
 from rfcube.store.one_file import is_cube_file, opened_file
 
-T = TypeVar("T")
-U = TypeVar("U")
 _ABSENT = FileNotFoundError, NotADirectoryError
 _THREADS = 8
 
@@ -176,14 +174,16 @@ class Files:
         """Remove a folder, if it is empty."""
         self._backend.prune(folder)
 
-    def map(self, task: Callable[[T], U], items: Iterable[T], writes: bool = False) -> list[U]:
+    def map[T, U](
+        self, task: Callable[[T], U], items: Iterable[T], writes: bool = False
+    ) -> list[U]:
         """Run tasks that use these files, side by side where they would mostly wait."""
         if len(items := list(items)) < 2 or (self.path and not writes):
             return list(map(task, items))
         with ThreadPoolExecutor(_THREADS) as pool:
             return list(pool.map(task, items))
 
-    def stream(self, task: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
+    def stream[T, U](self, task: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
         """`map` for large results. From a folder they come one by one, and reuse memory."""
         if self.path:
             return map(task, items)

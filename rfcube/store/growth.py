@@ -118,6 +118,6 @@ def _resized(catalogue: Catalogue) -> Catalogue:
     for name, array in catalogue.arrays.items():
         nodes[name] = {
             **catalogue.nodes[name],
-            "shape": list(map(sizes.get, array.dims, array.shape)),
+            "shape": list(map(sizes.get, array.dims, array.shape, strict=True)),
         }
     return Catalogue(catalogue.attrs, catalogue.nodes | nodes, catalogue.tally)

@@ -79,7 +79,7 @@ class NetcdfCube:
         try:
             with h5netcdf.File(self._file, "r") as root:
                 self._catalogue = _catalogue_of(root)
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except LookupError, TypeError, ValueError, AttributeError:
             raise RfcubeError(
                 f"{path} is not a whole cube with its recipes. If it is a selection of one, open "
                 "it with xarray.open_dataset, and `.rf` will work on that"

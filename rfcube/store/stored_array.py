@@ -89,10 +89,12 @@ class StoredArray:
         if math.prod(map(len, axes)) <= listed_above:
             chunks = list(itertools.product(*axes))
         else:
-            chunks = [x for x in self._present() if all(map(dict.__contains__, axes, x))]
+            chunks = [
+                x for x in self._present() if all(map(dict.__contains__, axes, x, strict=True))
+            ]
         for chunk, values in zip(chunks, self._store.served(name, chunks), strict=True):
             if values is not None:
-                places, picks = zip(*map(dict.__getitem__, axes, chunk), strict=True)
+                places, picks = zip(*map(dict.__getitem__, axes, chunk, strict=True), strict=True)
                 yield places, _select(values, picks)
 
     def _present(self) -> list[Chunk]:

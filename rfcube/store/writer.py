@@ -58,7 +58,7 @@ class Writer(Editor):
         labels: Mapping[str, Sequence[Any]],
         families: Sequence[Family],
         recipes: Mapping[str, Any],
-    ) -> "Writer":
+    ) -> Writer:
         """Append the labels and the families that are new, and return a writer that sees them.
 
         Families and recipes that the cube has already get these descriptions.

@@ -105,6 +105,6 @@ def calls_for(cells: Mapping[Measure, Cells]) -> list[Call]:
                 x.name: y.astype(x.type) for x, y in zip(axes, labels, strict=True)
             }
             call.cells[measure] = at
-            call.picks[measure] = tuple(map(np.searchsorted, labels, own[at].T))
+            call.picks[measure] = tuple(map(np.searchsorted, labels, own[at].T, strict=True))
     # A law may use what a fit has found.
     return sorted(calls.values(), key=lambda call: next(iter(call.grids)).is_law)

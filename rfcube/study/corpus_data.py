@@ -102,7 +102,7 @@ class CorpusRecipe(DataRecipe):
     tokenizer: str | None = None
 
     @classmethod
-    def parse(cls, settings: Mapping[str, Any], folder: Path) -> "CorpusRecipe":
+    def parse(cls, settings: Mapping[str, Any], folder: Path) -> CorpusRecipe:
         reading = {key: settings[key] for key in READING_KEYS if key in settings}
         if "tokenizer" in reading:
             name = expanded("tokenizer", reading["tokenizer"])
@@ -139,7 +139,7 @@ class CorpusRecipe(DataRecipe):
 
     def ready(
         self, max_d: int | None, workers: int | None = None, test: bool = False
-    ) -> "CountedCorpus":
+    ) -> CountedCorpus:
         size = sum(PINNED_SIZES.get(file, 0) for file in self.files)
         if size and not self.large_download:
             raise RfcubeError(

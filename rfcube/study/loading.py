@@ -54,7 +54,7 @@ def _read(path: Path) -> dict[str, Any]:
         cause = f"; {BACKSLASH}" * ("\\" in "".join(lines or text))
         quoted = "".join(f" in {x[:200]!r}" for x in lines)  # which shows a no-break space too
         raise RfcubeError(f"not valid TOML: {error}{quoted}{cause}") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise RfcubeError("a number is far too long, or brackets are nested too deep") from None
     return settings
 

@@ -126,7 +126,7 @@ class Sizes:
     gamma_beta: list[tuple[float, float]]
 
     @classmethod
-    def parse(cls, name: str, setting: Any) -> "Sizes":
+    def parse(cls, name: str, setting: Any) -> Sizes:
         sizes = cls([], [], [])
         for item in listed(name, setting):
             if isinstance(item, Mapping):
@@ -171,7 +171,7 @@ class Sweep:
     measures: dict[Measure, dict[str, list[Any]]]  # each with the labels of its own axes
 
     @classmethod
-    def parse(cls, settings: Any, study: Mapping[str, Any], finder: MeasureFinder) -> "Sweep":
+    def parse(cls, settings: Any, study: Mapping[str, Any], finder: MeasureFinder) -> Sweep:
         """Seeds and measures that the sweep does not set are the study's."""
         required = ("dataset", "d", "n", "N")
         inherited = {**study, **settings} if isinstance(settings, Mapping) else study

@@ -27,7 +27,7 @@ class SyntheticData(DataRecipe, Data):
     _functions: Mapping[str, NamedFunction]
 
     @classmethod
-    def parse(cls, settings: Mapping[str, Any], loader: Loader) -> "SyntheticData":
+    def parse(cls, settings: Mapping[str, Any], loader: Loader) -> SyntheticData:
         if "generator" in settings and (others := [k for k in KEYS[:3] if k in settings]):
             raise RfcubeError(f"'{others[0]}' cannot be set with a generator, which draws it all")
         collision = settings.get("collision")

@@ -16,7 +16,7 @@ class Fault(NamedTuple):
     frames: tuple[tuple[str, int | None, str], ...] = ()  # from the user's function down
 
     @classmethod
-    def of(cls, error: BaseException) -> "Fault":
+    def of(cls, error: BaseException) -> Fault:
         cause = str(error) if isinstance(error, RfcubeError) else f"{type(error).__name__}: {error}"
         stack = traceback.extract_tb(error.__traceback__)
         own = [at for at, frame in enumerate(stack) if frame.filename in USER_FILES]

@@ -17,7 +17,7 @@ import numpy as np
 from rfcube.usercode.ownership import is_installed
 
 # Instructions that differ between a file and a notebook's cell, for the same source.
-_CALL_PROTOCOL = {"PUSH_NULL", "PRECALL", "NOP", "EXTENDED_ARG"}
+_CALL_PROTOCOL = {"PUSH_NULL", "NOP", "EXTENDED_ARG"}
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -45,7 +45,7 @@ def _bytecode(code: CodeType) -> list[Any]:
             return sorted(map(repr, step.argval))
         return repr(step.argval)
 
-    named = [(step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(step)) for step in steps]
+    named = [(step.opname, argument(step)) for step in steps]
     return [code.co_varnames, named]
 
 
@@ -116,6 +116,6 @@ def imported_texts(code: CodeType, package: str | None) -> list[str]:
                     tree, compiled = _parsed(Path(file).read_bytes())
                     texts[name] = ast.unparse(_without_notes(tree))
                     names += _imports(compiled, spec.parent)
-            except (ImportError, ValueError, OSError, SyntaxError):  # the run will say so
+            except ImportError, ValueError, OSError, SyntaxError:  # the run will say so
                 break
     return list(texts.values())

@@ -35,9 +35,9 @@ def told_apart(
     numbers = groups.ngroup().to_numpy()
     rows = [np.flatnonzero(numbers == number) for number in range(groups.ngroups)]
     keys = zip(*(means[axis.name].to_numpy()[[own[0] for own in rows]] for axis in by), strict=True)
-    labels = [", ".join(map(style.legend_text, by, key)) for key in keys]
+    labels = [", ".join(map(style.legend_text, by, key, strict=True)) for key in keys]
     if len(rows) <= len(style.COLOURS):
-        return list(map(Series, labels, style.COLOURS, rows)), {}, {}
+        return list(map(Series, labels, style.COLOURS, rows, strict=False)), {}, {}
     if len(by) > 1 or by[0].type is str:
         which = " or one ".join(axis.name for axis in by)
         raise RfcubeError(f"{len(rows)} curves are too many to tell apart: select one {which}")
@@ -49,7 +49,7 @@ def told_apart(
     colours = style.shades((along - along.min()) / np.ptp(along))
     scale = {"color": _SHADE, "cmap": style.SHADES, "logz": bool(log), "clabel": title}
     scale |= {"colorbar": True, "clim": (shades.min(), shades.max())}
-    return list(map(Series, labels, colours, rows)), {_SHADE: shades}, scale
+    return list(map(Series, labels, colours, rows, strict=True)), {_SHADE: shades}, scale
 
 
 def _rows(kind: Any, columns: Columns, rows: Any, *dims: Any, label: str = "") -> Any:

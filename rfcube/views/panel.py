@@ -90,7 +90,7 @@ def _thin(axis: Any) -> None:
     apart = 0.04 if axis.axis_name == "x" else 0.005
     boxes = [extent(text).padded(apart) for _, text in seen]
     for step in range(1, len(seen) + 1):
-        if not any(map(Bbox.overlaps, boxes[::step], boxes[step::step])):
+        if not any(map(Bbox.overlaps, boxes[::step], boxes[step::step], strict=False)):
             if step > 1:
                 kept = seen[::step]
                 axis.set_ticks([at for at, _ in kept], [text.get_text() for _, text in kept])

@@ -28,7 +28,8 @@ def _part_of(words: pa.Array, parts: int) -> np.ndarray:
     data, offsets = bytes_of(words)
     starts, ends = offsets[:-1], offsets[1:]
     places = starts, (starts + ends) // 2, np.maximum(ends - 2, starts), ends - 1
-    return np.remainder(sum((2 * k + 1) * data.take(at) for k, at in enumerate(places)), parts)
+    mixed: Any = sum((2 * k + 1) * data.take(at) for k, at in enumerate(places))
+    return np.remainder(mixed, parts)
 
 
 def bytes_of(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:

@@ -3,12 +3,11 @@
 import functools
 import timeit
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-Counts = TypeVar("Counts", bound=Any)
 _MOST_KEYED = 2**16 - 1  # words whose pairs have keys of 32 bits
 
 
@@ -54,7 +53,7 @@ def count_matrix(first: np.ndarray, second: np.ndarray, size: int, kind: Any) ->
     return (_quicker_way() if has_choice else _by_transposing)(first, second, size, kind)
 
 
-def added_up(addends: Iterable[Counts]) -> Counts:
+def added_up[Counts: Any](addends: Iterable[Counts]) -> Counts:
     """Those with like numbers of entries are added first, so each is copied only a few times."""
     sums: list[Counts] = []
     for addend in addends:

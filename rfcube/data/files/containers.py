@@ -58,7 +58,7 @@ def explained(name: str) -> Iterator[None]:
     """Name the file in any sign of damage."""
     try:
         yield
-    except (PermissionError, RfcubeError):
+    except PermissionError, RfcubeError:
         raise
     except _DAMAGE as error:
         raise RfcubeError(

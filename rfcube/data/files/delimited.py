@@ -177,7 +177,9 @@ def _columns(
     texts = columns[header.column]
     for filler in ([""] * len(names), header.names) if len(names) > 1 else ():
         if pc.any(pc.equal(texts, filler[header.column])).as_py():
-            texts = pc.if_else(reduce(pc.and_, map(pc.equal, columns, filler)), None, texts)
+            texts = pc.if_else(
+                reduce(pc.and_, map(pc.equal, columns, filler, strict=True)), None, texts
+            )
     columns[header.column] = texts
     return columns
 

@@ -67,7 +67,7 @@ def _gather(value: Any, path: str | None, field: str, found: list[Any]) -> None:
     elif path is None and value and type(value[0]) is int:
         try:
             found.append(array("q", value))
-        except (TypeError, OverflowError):
+        except TypeError, OverflowError:
             raise _not_text(field, f"{value!r:.40}") from None
     else:
         missed = []
@@ -110,7 +110,7 @@ def masked_column(ids: pa.Array, mask: pa.Array) -> pa.Array:
     )
 
 
-def json_value(record: Any, field: str) -> "str | array[int] | None":
+def json_value(record: Any, field: str) -> str | array[int] | None:
     """The text or the ids of a parsed record."""
     if type(record) is dict and type(text := record.get(field)) is str:
         return text

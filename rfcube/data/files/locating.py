@@ -60,7 +60,7 @@ def _saved_shards(folder: Path) -> set[str] | None:
     try:
         state = json.loads((folder / "state.json").read_bytes())
         names = {file["filename"] for file in state["_data_files"]}
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return None
     if lost := sorted(name for name in names if not (folder / name).exists()):
         raise RfcubeError(f"{folder / lost[0]} is missing, though state.json lists it")

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,18 +25,18 @@ class Settings:
     @classmethod
     def checked(
         cls, field: Any, encoding: Any, dtype: Any, eos_id: Any, separator: Any
-    ) -> "Settings":
+    ) -> Settings:
         if not isinstance(field, str):
             raise RfcubeError(f"field must be a name, not {field!r}")
         try:
             "".encode(encoding)
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise RfcubeError(f"encoding: {encoding!r} is not a text encoding") from None
         try:
             kind = (
                 None if dtype is None else np.dtype(dtype.lower() if type(dtype) is str else dtype)
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             kind = np.dtype(float)
         if kind is not None and kind.kind not in "iu":
             raise RfcubeError(f"dtype must be an integer type such as 'uint16', not {dtype!r}")
@@ -61,7 +61,7 @@ class TokenIds:
     @classmethod
     def checked(
         cls, name: str, values: np.ndarray, bounds: np.ndarray | None = None, nulls: int = 0
-    ) -> "TokenIds":
+    ) -> TokenIds:
         size = len(values)
         if bounds is not None and values.min(initial=0) == MASKED:
             kept = values != MASKED
@@ -73,7 +73,7 @@ class TokenIds:
 
 
 # Lines that each end in a newline; texts, in a list or in Arrow, where some may be null; or ids.
-Records: TypeAlias = str | list[str | None] | pa.LargeStringArray | TokenIds
+type Records = str | list[str | None] | pa.LargeStringArray | TokenIds
 
 
 def nulls_in(records: Records) -> int:
@@ -97,7 +97,7 @@ class Log:
     padding: int = 0
     title_lines: int = 0
 
-    def add(self, other: "Log") -> None:
+    def add(self, other: Log) -> None:
         for name, value in vars(other).items():
             vars(self)[name] += value
 

@@ -43,7 +43,7 @@ _JSON = _Decoder(strict=False)
 def _parsed_type(line: str) -> type | None:
     try:
         return type(_JSON.decode(line))
-    except (json.JSONDecodeError, RecursionError):
+    except json.JSONDecodeError, RecursionError:
         return None
 
 

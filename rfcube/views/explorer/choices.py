@@ -93,7 +93,7 @@ class Chooser:
     ) -> float:
         try:
             value = real_number(title, number_in(self.text(key)), *ends)
-        except (RfcubeError, OverflowError):
+        except RfcubeError, OverflowError:
             value = float(default())
             if text := self.text(key):
                 self.remarks.append(

@@ -56,7 +56,7 @@ class Results:
     fits: pd.DataFrame
     slopes: pd.DataFrame
 
-    def by_dataset(self, labels: list[str]) -> Iterator["Results"]:
+    def by_dataset(self, labels: list[str]) -> Iterator[Results]:
         frames = [self.verdicts, self.fits, self.slopes, *self.means.values()]
         places = [frame.groupby("dataset").indices for frame in frames]
         for label in labels:
@@ -72,7 +72,7 @@ class Results:
         return dict(iter(self.verdicts.groupby("prediction", sort=False)))
 
     @cached_property
-    def scores(self) -> dict[str, "Score"]:
+    def scores(self) -> dict[str, Score]:
         return {name: Score.of(rows) for name, rows in self.tested.items()}
 
     def closest_law(self, measure: str) -> str | None:
@@ -90,7 +90,7 @@ class Score:
     seeds: np.ndarray  # that would decide each row which more seeds would, up to two digits
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> "Score":
+    def of(cls, rows: pd.DataFrame) -> Score:
         verdicts, seeds = rows["verdict"].to_numpy(), rows["seeds_needed"].to_numpy(float)
         counts = {verdict: int((verdicts == verdict).sum()) for verdict in VERDICTS}
         gaps = np.abs(rows["gap"].to_numpy()[verdicts != "out of range"])
@@ -100,7 +100,7 @@ class Score:
 
     @property
     def rank(self) -> tuple[int, bool, float]:
-        return (self.gaps <= TOLERANCE).sum(), len(self.gaps) > 0, -self.gaps.max(initial=0)
+        return int((self.gaps <= TOLERANCE).sum()), len(self.gaps) > 0, -self.gaps.max(initial=0)
 
 
 def median(ordered: np.ndarray) -> float:
