@@ -93,7 +93,8 @@ class CellFormula:
 
     def added(self, cube: xr.Dataset, name: str, attrs: Any) -> xr.Dataset:
         window = Window.of({dim: np.arange(cube.sizes[dim]) for dim in self._axes})
-        made, origin = on_dask(cube.encoding["origin"], {name: (Lazy(self, window), attrs)})
+        arrays = {name: (Lazy(self, window), attrs)}
+        made, origin = on_dask(cube.encoding["origin"], arrays, cube.indexes)
         cube = cube.assign(made)
         cube.encoding = {**cube.encoding, "origin": origin}
         return cube

@@ -18,7 +18,7 @@ def cube_of(store: Store) -> xr.Dataset:
     arrays = {
         x: (Lazy(StoredArray(store, x), windows[store.dims(x)]), store.attrs_of(x)) for x in names
     }
-    variables, origin = on_dask(Origin(store, task_shape(store), dict(cube.indexes)), arrays)
+    variables, origin = on_dask(Origin(store, task_shape(store)), arrays, cube.indexes)
     cube.update(variables)
     cube.encoding |= {"origin": origin, "whole": origin}
     return cube
@@ -30,7 +30,7 @@ def is_as_opened(cube: xr.Dataset) -> bool:
     return (
         whole is not None
         and {x: lazy_of(cube, x) for x in cube} == {x.array.name: x for x in whole.arrays.values()}
-        and xr.Coordinates(whole.labels).equals(cube.coords)
+        and xr.Coordinates(next(iter(whole.labels.values()))).equals(cube.coords)
     )
 
 

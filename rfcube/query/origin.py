@@ -24,14 +24,15 @@ from rfcube.store.reader import Store
 from rfcube.store.stored_array import as_slice
 
 _LEAST_TASK_CELLS = 2**16
+type Labels = Mapping[Any, pd.Index]
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
     store: Store
     tasks: Mapping[Any, int]  # the size of a Dask chunk along each dimension that is cut up
-    labels: Mapping[Any, pd.Index]
     arrays: Mapping[str, Lazy] = field(default_factory=dict)  # by the name of each Dask array
+    labels: Mapping[str, Labels] = field(default_factory=dict)  # those that each had when made
     _selected: dict[Any, Lazy | None] = field(default_factory=dict)
     _windows: dict[Any, Window] = field(default_factory=dict)
 
@@ -51,7 +52,7 @@ class Origin:
         """The labels suggest a selection. It is the right one if Dask gives it the same name."""
         lazy, ways = self.arrays[base], dict[Any, list[Any]]()
         for dim in lazy.window.dims:
-            index = self.labels.get(dim)
+            index = self.labels[base].get(dim)
             if dim in coords and index is not None and index.is_unique:
                 at = index.get_indexer(np.ravel(coords.variables[dim]))
                 if not len(at) or MISSING in at:
@@ -79,7 +80,7 @@ def lazy_of(cube: xr.Dataset, name: Hashable) -> Lazy | None:
 
 
 def on_dask(
-    origin: Origin, arrays: Mapping[Any, tuple[Lazy, Any]]
+    origin: Origin, arrays: Mapping[Any, tuple[Lazy, Any]], labels: Labels
 ) -> tuple[dict[Any, xr.Variable], Origin]:
     """Variables of these arrays with their attributes, and the origin that knows them too."""
     made = {}
@@ -96,7 +97,8 @@ def on_dask(
         )
         made[name] = xr.Variable(lazy.window.dims, data, attrs)
     known = {made[name].data.name: lazy for name, (lazy, _) in arrays.items()}
-    return made, replace(origin, arrays={**origin.arrays, **known})
+    labelled = {**origin.labels, **dict.fromkeys(known, dict(labels))}
+    return made, replace(origin, arrays={**origin.arrays, **known}, labels=labelled)
 
 
 def _worth_a_task(tasks: Mapping[Any, int], windows: list[Window]) -> dict[Any, int]:
@@ -126,11 +128,12 @@ def at_positions(cube: xr.Dataset, positions: Mapping[Any, Any]) -> xr.Dataset:
         windows = {x: x.isel(positions) for x in {x.window for x in lazy.values()}}
         tasks = _worth_a_task(encoding["origin"].tasks, [windows[x.window] for x in lazy.values()])
         made, encoding["origin"] = on_dask(
-            Origin(encoding["origin"].store, tasks, dict(coords.indexes)),
+            Origin(encoding["origin"].store, tasks),
             {
                 k: (Lazy(x.array, windows[x.window]), cube.variables[k].attrs)
                 for k, x in lazy.items()
             },
+            coords.indexes,
         )
     variables = {
         name: made[name] if name in made else picked(x, positions, fill_of(x.dtype))
