@@ -40,7 +40,7 @@ def test_the_demo_shows_three_regimes_beside_the_laws(command):
     assert 0 < tested.test_loss.idxmin() < len(tested) - 1
     assert "0 to do" in (text := command("demo"))
     assert "law_test_loss" in text
-    assert "Findings" in Path(text.split("The report is ")[1].strip()).read_text("utf-8")
+    assert "bigram" in Path(text.split("The report is ")[1].strip()).read_text("utf-8")
 
 
 def test_plan_run_info_export(command, client):

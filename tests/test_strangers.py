@@ -150,9 +150,10 @@ def test_export_and_json_keep_what_is_infinite(cube, tmp_path, capsys):
     rows = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert [row["shrink"] for row in rows if row["measured"] == "Infinity"] == [0]
     assert main(["export", store, "-o", str(tmp_path / "cells.csv")]) == 0
-    cells = pd.read_csv(tmp_path / "cells.csv").set_index(["N", "seed"])
-    assert cells["wobble_shrink0_depth1"][16, 2] == np.inf
-    assert_allclose(cells["wobble_shrink1e-05_depth2"][8, 1], 1 + 2.00002 / 800)
+    cells = pd.read_csv(tmp_path / "cells.csv")
+    wobble = cells.set_index(["N", "seed", "shrink", "depth"]).wobble
+    assert wobble[16, 2, 0, 1] == np.inf
+    assert_allclose(wobble[8, 1, 1e-5, 2], 1 + 2.00002 / 800)
 
 
 def test_no_command_runs_the_code_that_a_cube_names(cube, tmp_path, monkeypatch):
