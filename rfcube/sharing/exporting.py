@@ -18,8 +18,8 @@ from rfcube.query.export import csv_parts
 from rfcube.query.opening import open_sound
 from rfcube.query.selecting import select
 from rfcube.sharing import tables
-from rfcube.store.chunks import DONE
 from rfcube.store.joining import Joined
+from rfcube.store.layout import DONE
 from rfcube.store.one_file import is_cube_file, write_zip
 from rfcube.store.reader import Store
 

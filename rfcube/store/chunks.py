@@ -16,6 +16,7 @@ from rfcube.schema import Family, Status
 from rfcube.store import codec, format1, names
 from rfcube.store.catalogue import Array, Catalogue, parse
 from rfcube.store.files import Files
+from rfcube.store.layout import DONE
 from rfcube.store.names import Chunk
 
 LOST = "is lost"
@@ -23,7 +24,6 @@ DAMAGED = "is damaged: its checksum fails"
 FOREIGN = "was written for other labels, recipes or code"
 OUTDATED = "is older than the rest of the cube"
 
-DONE = np.uint8(Status.DONE)  # comparing with the enumeration would widen a whole chunk
 _TAIL_BYTES = 4096  # nearly every seal is shorter
 Fit = tuple[tuple[bool, ...], ...]  # along each axis, the labels that are the catalogue's too
 

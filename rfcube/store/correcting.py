@@ -12,8 +12,8 @@ from rfcube.errors import RfcubeError, nearest
 from rfcube.schema import DIMS, Family
 from rfcube.store import names
 from rfcube.store.catalogue import Catalogue
-from rfcube.store.chunks import DONE
 from rfcube.store.editor import Editor
+from rfcube.store.layout import DONE
 from rfcube.store.reader import Store
 from rfcube.store.repair import finish_edit
 from rfcube.store.writer import writing

@@ -8,7 +8,8 @@ import numpy as np
 from rfcube.arrays import spans
 from rfcube.schema import Family
 from rfcube.store import codec, names
-from rfcube.store.chunks import DAMAGED, DONE, FOREIGN, LOST
+from rfcube.store.chunks import DAMAGED, FOREIGN, LOST
+from rfcube.store.layout import DONE
 from rfcube.store.names import Chunk
 from rfcube.store.reader import Store
 

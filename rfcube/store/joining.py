@@ -14,8 +14,8 @@ from rfcube.errors import RfcubeError
 from rfcube.schema import FIBRE_DIMS, Family, Status
 from rfcube.store import names
 from rfcube.store.catalogue import Array
-from rfcube.store.chunks import DONE
 from rfcube.store.dataset import check_sound
+from rfcube.store.layout import DONE
 from rfcube.store.names import Chunk
 from rfcube.store.reader import Positions, Store, Tiles, by_chunk
 from rfcube.store.union import distinct, united

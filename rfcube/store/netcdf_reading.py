@@ -15,8 +15,8 @@ from rfcube.errors import RfcubeError
 from rfcube.schema import DIMS, Axis, Family, Variable
 from rfcube.store import layout, names
 from rfcube.store.catalogue import Array, Catalogue, empty_catalogue
-from rfcube.store.chunks import DONE
 from rfcube.store.growth import grown
+from rfcube.store.layout import DONE
 from rfcube.store.names import Chunk
 
 

@@ -16,8 +16,9 @@ from rfcube.errors import RfcubeError
 from rfcube.schema import FIBRE_DIMS, Family, Status
 from rfcube.store import names
 from rfcube.store.catalogue import Array, Catalogue, parse, root_of
-from rfcube.store.chunks import DAMAGED, DONE, Chunks
+from rfcube.store.chunks import DAMAGED, Chunks
 from rfcube.store.files import Files
+from rfcube.store.layout import DONE
 from rfcube.store.names import Chunk
 
 Labels = Mapping[str, np.ndarray]  # of some cells or fibres, along each dimension

@@ -13,10 +13,10 @@ from rfcube.errors import RfcubeError
 from rfcube.schema import Family
 from rfcube.store import format1, names
 from rfcube.store.catalogue import Array
-from rfcube.store.chunks import DONE
 from rfcube.store.damage import find_damage
 from rfcube.store.editor import Editor, Write
 from rfcube.store.files import Files
+from rfcube.store.layout import DONE
 from rfcube.store.names import Chunk
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rfcube.store.chunks import DONE
+from rfcube.store.layout import DONE
 from rfcube.store.names import Chunk
 from rfcube.store.reader import Store, by_chunk
 

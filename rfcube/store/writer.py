@@ -13,10 +13,11 @@ from rfcube.arrays import spans
 from rfcube.errors import RfcubeError
 from rfcube.schema import Family, Status
 from rfcube.store import layout, names
-from rfcube.store.chunks import DONE, LOST
+from rfcube.store.chunks import LOST
 from rfcube.store.editor import Editor, Write
 from rfcube.store.files import Files, cause_of
 from rfcube.store.growth import grown, without_labels
+from rfcube.store.layout import DONE
 from rfcube.store.lease import Lease, exclusive
 from rfcube.store.names import Chunk
 from rfcube.store.reader import Positions, Store, by_chunk
