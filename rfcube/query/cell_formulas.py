@@ -94,7 +94,7 @@ class CellFormula:
     def added(self, cube: xr.Dataset, name: str, attrs: Any) -> xr.Dataset:
         window = Window.of({dim: np.arange(cube.sizes[dim]) for dim in self._axes})
         arrays = {name: (Lazy(self, window), attrs)}
-        made, origin = on_dask(cube.encoding["origin"], arrays, cube.indexes)
+        made, origin = on_dask(cube.encoding["origin"], arrays, dict(cube.indexes))
         cube = cube.assign(made)
         cube.encoding = {**cube.encoding, "origin": origin}
         return cube

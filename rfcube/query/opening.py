@@ -18,7 +18,7 @@ def cube_of(store: Store) -> xr.Dataset:
     arrays = {
         x: (Lazy(StoredArray(store, x), windows[store.dims(x)]), store.attrs_of(x)) for x in names
     }
-    variables, origin = on_dask(Origin(store, task_shape(store)), arrays, cube.indexes)
+    variables, origin = on_dask(Origin(store, task_shape(store)), arrays, dict(cube.indexes))
     cube.update(variables)
     cube.encoding |= {"origin": origin, "whole": origin}
     return cube

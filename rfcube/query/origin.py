@@ -97,7 +97,7 @@ def on_dask(
         )
         made[name] = xr.Variable(lazy.window.dims, data, attrs)
     known = {made[name].data.name: lazy for name, (lazy, _) in arrays.items()}
-    labelled = {**origin.labels, **dict.fromkeys(known, dict(labels))}
+    labelled = {**origin.labels, **dict.fromkeys(known, labels)}
     return made, replace(origin, arrays={**origin.arrays, **known}, labels=labelled)
 
 
@@ -133,7 +133,7 @@ def at_positions(cube: xr.Dataset, positions: Mapping[Any, Any]) -> xr.Dataset:
                 k: (Lazy(x.array, windows[x.window]), cube.variables[k].attrs)
                 for k, x in lazy.items()
             },
-            coords.indexes,
+            dict(coords.indexes),
         )
     variables = {
         name: made[name] if name in made else picked(x, positions, fill_of(x.dtype))
