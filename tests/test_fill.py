@@ -13,6 +13,7 @@ from studies import TEXT, snapshot, study
 import rfcube
 from rfcube import RfcubeError, laws
 from rfcube.data import synthetic
+from rfcube.data.earlier_numpy import EarlierBinomials
 from rfcube.measures import least_squares
 from rfcube.model import streams
 from rfcube.run import dispatch
@@ -116,13 +117,30 @@ def test_a_long_fit_keeps_its_whole_curve(fill, fits):
 def test_a_fibre_is_not_extended_from_another_stream(stream, fill, monkeypatch, tmp_path):
     before = fill().regret.load()
     if stream == "sample":
-        monkeypatch.setattr(synthetic, "stream", lambda *key: np.random.default_rng(1))
+        monkeypatch.setattr(synthetic, "sample_stream", lambda *key, seed: np.random.default_rng(1))
     else:
         monkeypatch.setitem(streams.DISTRIBUTIONS, "gaussian", streams.DISTRIBUTIONS["uniform"])
     with pytest.raises(RfcubeError, match="does not come back as it was stored"):
         fill({"N": 8})
     after = rfcube.open_cube(tmp_path / "cube.zarr").regret
     xr.testing.assert_equal(after.dropna("N"), before)
+
+
+def test_a_fibre_from_before_numpy_2_5_grows_on_its_own_sample(fill, monkeypatch):
+    sweep = {"d": 2000, "n": 10**8, "seeds": 1}
+    with monkeypatch.context() as patch:
+        patch.setattr(np.random, "Generator", EarlierBinomials)
+        fill(sweep)
+        counts = rfcube.sample(2000, 10**8, 1.0)
+        truth = synthetic.true_pairs(
+            synthetic.Rows(0.1), synthetic.zipf_probabilities(2000, 1.0), 10**8, 1.0, 0
+        )
+    assert (counts != rfcube.sample(2000, 10**8, 1.0)).nnz
+    cube = fill(sweep | {"N": 30, "measures": "test_loss"})
+    assert not (cube.rf.counts(d=2000, n=10**8, alpha=1.0, seed=0) != counts).nnz
+    fit = rfcube.fit(counts, 30)
+    assert cube.regret.sel(N=30).values.item() == pytest.approx(rfcube.regret_curve(counts, 30))
+    assert cube.test_loss.sel(N=30).values.item() == pytest.approx(fit.loss(truth), rel=1e-9)
 
 
 def test_a_failure_is_recorded_and_tried_again(fill, monkeypatch, tmp_path):

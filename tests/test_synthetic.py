@@ -11,7 +11,8 @@ from scipy import sparse, stats
 from rfcube import RfcubeError, sample
 from rfcube.counts import Contexts
 from rfcube.data.drawing import categories, distinct_words, multinomial, stream, subsample
-from rfcube.data.synthetic import zipf_probabilities
+from rfcube.data.earlier_numpy import EarlierSeed
+from rfcube.data.synthetic import Rows, draw, zipf_probabilities
 
 
 @given(st.integers(10, 300), st.integers(1, 10**15), st.floats(0, 16), st.booleans())
@@ -46,10 +47,17 @@ PINNED = {
 
 
 @pytest.mark.parametrize("arguments", PINNED, ids=str)
-def test_large_samples_are_those_of_version_0_1(arguments):
-    counts = sample(*arguments)
+def test_large_samples_are_those_of_version_0_1_with_numpy_2_4(arguments):
+    d, n, alpha, collision, seed, *_ = arguments
+    counts = draw(Rows(collision), zipf_probabilities(d, alpha), n, alpha, EarlierSeed(seed))
     content = np.concatenate([counts.data, counts.indices, counts.indptr], dtype="<i8")
     assert hashlib.sha256(content).hexdigest()[:12] == PINNED[arguments]
+
+
+def test_a_large_sample_is_that_of_version_0_1_with_numpy_2_6():
+    counts = sample(3000, 10**6, 0.8, 0.002, 2)
+    content = np.concatenate([counts.data, counts.indices, counts.indptr], dtype="<i8")
+    assert hashlib.sha256(content).hexdigest()[:12] == "3831b1209ca7"
 
 
 @given(st.integers(1, 3000), st.integers(0, 70_000), st.sampled_from([0, 0.7, 2, 16]))

@@ -8,12 +8,23 @@ import numpy as np
 from scipy import sparse
 
 from rfcube.arrays import spans
+from rfcube.data.earlier_numpy import EarlierBinomials, EarlierSeed
+
+
+def _bits(key: tuple[str | float | None, ...]) -> np.random.PCG64:
+    digest = hashlib.sha256(json.dumps(key).encode()).digest()
+    return np.random.PCG64(int.from_bytes(digest, "little"))
 
 
 def stream(*key: str | float | None) -> np.random.Generator:
     """A generator that depends on the key alone."""
-    digest = hashlib.sha256(json.dumps(key).encode()).digest()
-    return np.random.Generator(np.random.PCG64(int.from_bytes(digest, "little")))
+    return np.random.Generator(_bits(key))
+
+
+def sample_stream(*key: str | float | None, seed: int) -> np.random.Generator:
+    """The generator of one of rfcube's own kinds of sample."""
+    kind = EarlierBinomials if isinstance(seed, EarlierSeed) else np.random.Generator
+    return kind(_bits((*key, seed)))
 
 
 def multinomial(rng: np.random.Generator, totals: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rfcube.data.drawing import categories, distinct_words, multinomial, stream
+from rfcube.data.drawing import categories, distinct_words, multinomial, sample_stream, stream
 from rfcube.data.stacking import stacked
 from rfcube.errors import RfcubeError, one_of, real_number, whole_number
 from rfcube.laws.ranks import zipf_terms
@@ -127,7 +127,7 @@ def _totals(
     rows: Rows, p: np.ndarray, n: int, alpha: float, seed: int
 ) -> tuple[np.random.Generator, np.ndarray, np.ndarray]:
     """A sample's generator, each context's number of pairs, and the weights of its successors."""
-    rng = stream("synthetic", rows.collision, d := len(p), n, alpha, seed)
+    rng = sample_stream("synthetic", rows.collision, d := len(p), n, alpha, seed=seed)
     return rng, context_counts(rng, n, p), rows.weights(d, alpha)
 
 

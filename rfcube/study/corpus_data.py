@@ -11,7 +11,7 @@ from scipy import sparse
 
 from rfcube.counts import Contexts
 from rfcube.data.corpus import RARE, Corpus
-from rfcube.data.drawing import stream, subsample
+from rfcube.data.drawing import sample_stream, subsample
 from rfcube.data.files.hub import PINNED_SIZES
 from rfcube.data.reading import READING_KEYS, read_corpus
 from rfcube.errors import RfcubeError, one_of
@@ -41,7 +41,8 @@ class CorpusSampler(Sampler):
     def draw(self, point: Point, seed: int) -> sparse.csr_array:
         if point.n == self.pairs:
             return self.counts
-        return subsample(stream("corpus", self.rare, point.d, point.n, seed), self.counts, point.n)
+        rng = sample_stream("corpus", self.rare, point.d, point.n, seed=seed)
+        return subsample(rng, self.counts, point.n)
 
     @functools.cached_property
     def _tail(self) -> Callable[[int], float]:

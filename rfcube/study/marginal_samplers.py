@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from rfcube.data import synthetic
-from rfcube.data.drawing import stream
+from rfcube.data.drawing import sample_stream
 from rfcube.data.profiled import draw_profiled
 from rfcube.data.synthetic import Rows, successor_count, zipf_probabilities
 from rfcube.errors import RfcubeError
@@ -128,7 +128,8 @@ class ProfileSampler(MarginalSampler):
     profile: Any = None
 
     def _pairs(self, point: Point, seed: int) -> tuple[sparse.csr_array, sparse.csr_array]:
-        rng, A = stream("profiled", *point[1:], seed), _profile_at(self.profile, point.d)
+        rng = sample_stream("profiled", *point[1:], seed=seed)
+        A = _profile_at(self.profile, point.d)
         return draw_profiled(rng, self.probabilities(point), A, point.n)
 
     def draw(self, point: Point, seed: int) -> sparse.csr_array:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from rfcube.counts import Contexts
+from rfcube.data.earlier_numpy import EarlierSeed
 from rfcube.errors import RfcubeError
 from rfcube.laws import Population, averaged_law, zipf_law
 from rfcube.laws.ranks import zipf_terms
@@ -147,17 +148,17 @@ def fingerprint(counts: sparse.csr_array, embedding: str, seed: int) -> np.uint6
 
 def redraw(
     sampler: Sampler, embedding: str, point: Point, seed: int, stored: int
-) -> tuple[Contexts, np.uint64]:
-    """A fibre's sample and fingerprint, which must be the `stored` one if there is any."""
-    contexts = sampler.contexts(point, seed)
-    found = fingerprint(contexts.counts, embedding, seed)
-    if stored and stored != found:
-        raise RfcubeError(
-            "this fibre's sample or embedding does not come back as it was stored. Either NumPy's "
-            "random streams differ, or a function of the recipe does not depend on its arguments "
-            "alone; use the versions that `rfcube info` lists, or a new store"
-        )
-    return contexts, found
+) -> tuple[Contexts, np.uint64, int]:
+    """A fibre's sample, its fingerprint, which must be any `stored` one, and the seed for it."""
+    for tried in (seed, EarlierSeed(seed)):
+        contexts = sampler.contexts(point, tried)
+        if (found := fingerprint(contexts.counts, embedding, seed)) == stored or not stored:
+            return contexts, found, tried
+    raise RfcubeError(
+        "this fibre's sample or embedding does not come back as it was stored. Either NumPy's "
+        "random streams differ, or a function of the recipe does not depend on its arguments "
+        "alone; use the versions that `rfcube info` lists, or a new store"
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,6 +178,6 @@ class FibreMaker:
         self, point: Point, seed: int, device: Device, stored: int = 0
     ) -> tuple[Fibre, np.uint64]:
         """With its fingerprint."""
-        contexts, found = redraw(self.sampler, self.embedding, point, seed, stored)
+        contexts, found, seed = redraw(self.sampler, self.embedding, point, seed, stored)
         made = Fibre(point, seed, contexts, self.sampler, self.embedder, self.intercept, device)
         return made, found
