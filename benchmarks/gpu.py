@@ -15,7 +15,7 @@ from rfcube.counts import Contexts
 from rfcube.machine import gemm_rate
 from rfcube.measures.built_in import BUILT_IN_MEASURES, FITTERS
 from rfcube.measures.embedders import BUILT_IN_EMBEDDERS
-from rfcube.model.device import gpu_problem, select_device
+from rfcube.model.gpu import gpu_problem, select_device
 from rfcube.schema import Point
 
 LABELS = {"k": [1, 5], "steps": [3, 20], "ridge": [1e-4], "rate": [0.01], "batch": [8]}

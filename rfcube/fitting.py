@@ -6,8 +6,9 @@ from rfcube.counts import Contexts
 from rfcube.errors import RfcubeError, whole_number
 from rfcube.limits import MAX_SEED, MAX_WIDTH
 from rfcube.model import predictor
-from rfcube.model.device import Device, select_device
+from rfcube.model.device import Device
 from rfcube.model.embeddings import Embedding, WithIntercept, as_embedding
+from rfcube.model.gpu import select_device
 from rfcube.model.predictor import Fit
 
 

@@ -14,8 +14,8 @@ from oracles import thin_regret
 import rfcube
 from rfcube.measures.built_in import BUILT_IN_MEASURES
 from rfcube.model import fast, principal, targets
-from rfcube.model.device import Gpu, gpu_problem, select_device
 from rfcube.model.fast import measured_curve
+from rfcube.model.gpu import Gpu, gpu_problem, select_device
 from rfcube.run import hosts, schedule
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"

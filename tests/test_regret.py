@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_info
 import rfcube
 from rfcube import RfcubeError, embedding, regret_curve, sample
 from rfcube.model import regret
-from rfcube.model.device import Device, gpu_problem
+from rfcube.model.device import Device
+from rfcube.model.gpu import gpu_problem
 
 
 class SmallTiles(Device):

@@ -19,8 +19,9 @@ from rfcube.measures.built_in import BUILT_IN_MEASURES
 from rfcube.measures.contract import evaluate
 from rfcube.measures.embedders import BUILT_IN_EMBEDDERS, embedder
 from rfcube.measures.fibre import Fibre
-from rfcube.model.device import Device, select_device
+from rfcube.model.device import Device
 from rfcube.model.embeddings import BucketEmbedding
+from rfcube.model.gpu import select_device
 from rfcube.model.spectral import largest_curvatures
 from rfcube.schema import Point
 

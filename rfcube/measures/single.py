@@ -17,8 +17,9 @@ from rfcube.measures.contract import Grid
 from rfcube.measures.embedders import BUILT_IN_EMBEDDERS, embedder
 from rfcube.measures.fibre import Fibre
 from rfcube.measures.fitters import Fitter, fitter
-from rfcube.model.device import Device, select_device
+from rfcube.model.device import Device
 from rfcube.model.embeddings import Embedding
+from rfcube.model.gpu import select_device
 from rfcube.model.predictor import Fit
 from rfcube.schema import Point
 

@@ -11,9 +11,10 @@ from rfcube.counts import Contexts, as_counts
 from rfcube.errors import RfcubeError, real_number, whole_number
 from rfcube.limits import MAX_WIDTH, check_memory
 from rfcube.model.cholesky import trusted_steps
-from rfcube.model.device import Array, Device, select_device
+from rfcube.model.device import Array, Device
 from rfcube.model.embeddings import Embedding, GivenEmbedding, as_embedding
 from rfcube.model.factored import factored_fits, least_norm_dual
+from rfcube.model.gpu import select_device
 from rfcube.model.targets import TargetBlock, root_weights, targets_of
 from rfcube.model.tiles import columns_of, solve, solve_transposed
 

@@ -13,9 +13,10 @@ from rfcube.errors import RfcubeError, real_number
 from rfcube.limits import MAX_WIDTH, gibibytes
 from rfcube.model.buckets import bucket_curve
 from rfcube.model.cholesky import EPSILON, TOLERANCE
-from rfcube.model.device import Device, select_device
+from rfcube.model.device import Device
 from rfcube.model.embeddings import Embedding, as_embedding, kind_named
 from rfcube.model.fast import fast_curve
+from rfcube.model.gpu import select_device
 from rfcube.model.householder import (
     complete_curve,
     deflated_curve,

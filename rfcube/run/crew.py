@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from distributed import Future, get_worker
 
 from rfcube.errors import RfcubeError
-from rfcube.model.device import select_device
+from rfcube.model.gpu import select_device
 from rfcube.model.passes import add_to
 from rfcube.run.heap import reusing_memory
 from rfcube.run.hosts import Host

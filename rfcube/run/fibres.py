@@ -9,7 +9,8 @@ import numpy as np
 from rfcube.measures.contract import evaluate
 from rfcube.measures.fibre import Fibre
 from rfcube.model.blas import serial_blas
-from rfcube.model.device import Crew, Device, select_device
+from rfcube.model.device import Crew, Device
+from rfcube.model.gpu import select_device
 from rfcube.run.cost import Price
 from rfcube.run.heap import reusing_memory
 from rfcube.study.blocks import Block, Call, calls_for

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from rfcube.accessor import open_cube
 from rfcube.errors import RfcubeError, one_of
-from rfcube.model.device import DEVICES
+from rfcube.model.gpu import DEVICES
 from rfcube.run import results
 from rfcube.run.cluster import local_client
 from rfcube.run.dispatch import Dispatcher

@@ -13,7 +13,7 @@ from distributed import Client
 from rfcube import __version__, machine
 from rfcube.errors import RfcubeError, whole_number
 from rfcube.limits import MAX_WORKERS, gibibytes
-from rfcube.model.device import Gpu, gpu_problem
+from rfcube.model.gpu import Gpu, gpu_problem
 from rfcube.processes import process_pool
 from rfcube.run.cost import PROCESS_BYTES, core_rate
 from rfcube.run.demand import Demand

@@ -7,7 +7,8 @@ from typing import Any
 from rfcube.cures import cures
 from rfcube.errors import RfcubeError
 from rfcube.limits import MAX_MEASURE_CELLS, check_span, gibibytes
-from rfcube.model.device import Device, Gpu
+from rfcube.model.device import Device
+from rfcube.model.gpu import Gpu
 from rfcube.run import cost
 from rfcube.run.crew import Muster
 from rfcube.run.fibres import Job
