@@ -223,6 +223,15 @@ def test_leverages_are_the_projector_s_diagonal(n, N):
     assert_allclose(rfcube.leverages(counts, N, seed=2), np.diag(X @ np.linalg.pinv(X)), atol=1e-10)
 
 
+@pytest.mark.parametrize("repeated", [False, True])
+def test_leverages_of_many_blocks_and_tiles(repeated):
+    counts, omega = rfcube.sample(1300, 10**9, 1.0), rfcube.embedding(1300, 300)
+    omega[:, 7] = omega[:, 7 - repeated]
+    X = np.sqrt(counts.sum(axis=1))[:, None] * omega[:, np.arange(300) != 7 * repeated - 1]
+    expected = (np.linalg.qr(X)[0] ** 2).sum(axis=1)
+    assert_allclose(rfcube.leverages(counts, 300, embedding=omega), expected, rtol=1e-9)
+
+
 def test_rounding_breaks_no_tie_in_a_row_whose_best_score_is_0():
     scores, pair = np.array([[1e-18, 0, -1e-18, -0.5]]), (np.array([0]), np.array([2]), np.ones(1))
     assert_allclose(topk.top_k_hits(scores, pair, np.array([1, 3]), np), [1 / 3, 1])

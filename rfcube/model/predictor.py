@@ -154,6 +154,25 @@ def fit(
     return Fit(omega, _coefficients(contexts, omega, full_rank, ridge, chosen))
 
 
+def _seen_leverages(contexts: Contexts, omega: Embedding, N: int, device: Device) -> np.ndarray:
+    """The squared rows of X R⁻¹, a block at a time; or where R is not to be trusted, by any fit."""
+    xp, seen, weights = device.xp, len(contexts), root_weights(contexts)
+
+    def squares(part: slice) -> np.ndarray:
+        solve(block := xp.concatenate([panel[part] for panel in panels], axis=1), steps)
+        return device.to_host(device.column_squares(block.T))
+
+    if seen > N:
+        with device.tasks(seen * N) as pool:
+            panels = omega.panels(contexts.rows, np.arange(N), weights, device, pool)
+            if steps := trusted_steps(panels, device, pool):
+                return np.concatenate(list(pool.map(squares, spans(seen, device.least_block))))
+        panels.clear()
+    (model,) = factored_fits(contexts, omega, np.array([N]), device)
+    products = xp.einsum("ij,ij->i", model.features, model.duals(contexts, device))
+    return weights * device.to_host(products)
+
+
 def leverages(
     counts: Any, N: int, seed: int = 0, embedding: Any = "gaussian", device: str | Device = "auto"
 ) -> np.ndarray:
@@ -168,10 +187,6 @@ def leverages(
     """
     chosen, contexts = select_device(device), Contexts.of(counts)
     N, rows = whole_number("N", N, 1, MAX_WIDTH), contexts.counts.shape[0]
-    (model,) = factored_fits(
-        contexts, as_embedding(embedding, rows, N, seed), np.array([N]), chosen
-    )
-    products = chosen.xp.einsum("ij,ij->i", model.features, model.duals(contexts, chosen))
-    found = np.zeros(rows)
-    found[contexts.rows] = root_weights(contexts) * chosen.to_host(products)
+    omega, found = as_embedding(embedding, rows, N, seed), np.zeros(rows)
+    found[contexts.rows] = _seen_leverages(contexts, omega, N, chosen)
     return found
