@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rfcube.inference.law_fit import compare_exponents, fit_law
     from rfcube.inference.regimes import check_regimes
     from rfcube.inference.scaling_law import fit_scaling_law
+    from rfcube.measures.added_laws import law_of
     from rfcube.measures.embedders import embedder
     from rfcube.measures.fibre import Fibre
     from rfcube.measures.fitters import DivergedError, FitFailedError, fitter
@@ -68,6 +69,7 @@ __all__ = [
     "fit_law",
     "fit_scaling_law",
     "fitter",
+    "law_of",
     "laws",
     "leverages",
     "measure",
@@ -111,6 +113,7 @@ _HOMES = {
     "fit_law": "inference.law_fit",
     "fit_scaling_law": "inference.scaling_law",
     "fitter": "measures.fitters",
+    "law_of": "measures.added_laws",
     "leverages": "model.predictor",
     "measure": "measures.formulas",
     "merge": "store.merging",

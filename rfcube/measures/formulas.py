@@ -21,6 +21,12 @@ from rfcube.schema import ASSUMPTIONS, Axis, Family, Variable
 from rfcube.usercode.function import code_of, name_of, portable
 
 
+def check_assumptions(keys: Iterable[str]) -> None:
+    for key in keys:
+        if key not in ASSUMPTIONS:
+            raise RfcubeError(f"a law cannot assume '{key}'; {nearest(key, ASSUMPTIONS)}")
+
+
 @dataclass(frozen=True)
 class Law:
     """A prediction of a measure, stored as `law_` and the measure's name.
@@ -47,9 +53,7 @@ class Law:
 
     def beside(self, measured: Family, needs: Needs) -> Measure:
         """The law as a measure of its own, so that a cube can gain it with no new fit."""
-        for key in self.assumes:
-            if key not in ASSUMPTIONS:
-                raise RfcubeError(f"a law cannot assume '{key}'; {nearest(key, ASSUMPTIONS)}")
+        check_assumptions(self.assumes)
         own = measured.variables[measured.name]
         title = self.title or f"law of {own.title}"
         law = Variable(

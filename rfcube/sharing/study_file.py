@@ -77,22 +77,32 @@ def _sweeps_of(cube: Store, family: Family) -> Iterator[Table]:
             yield {**sweep, "dataset": others}
 
 
-def _reference(family: Family, sources: Mapping[str, str], unknown: list[str]) -> str | None:
-    """How a study asks for a family; None for a law or a detail, which comes with its measure."""
-    role = family.variables[family.name].role
+def _comes_with_a_measure(cube: Store, family: Family) -> bool:
+    variable = family.variables[family.name]
+    if family.code == "rfcube":
+        return variable.role != "measure"
+    owner = cube.families.get(variable.predicts)  # a built-in one brings no law of a user's
+    return owner is not None and owner.code != "rfcube" and family.name == f"law_{owner.name}"
+
+
+def _reference(
+    cube: Store, family: Family, sources: Mapping[str, str], unknown: list[str]
+) -> str | None:
+    """How a study asks for a family; None for a law or a detail that comes with its measure."""
     if family.name in sources or family.name in BUILT_IN_MEASURES:
         return sources.get(family.name, family.name)
-    if role == "law" or (role == "detail" and family.code == "rfcube"):
+    if _comes_with_a_measure(cube, family):
         return None
     unknown.append(f"the measure {_toml(family.name)}, which is {_toml(family.code)}")
-    return f"FILE.py:{family.name}"
+    is_law = family.variables[family.name].role == "law"
+    return f"FILE.py:{family.code.partition('@')[0] if is_law else family.name}"
 
 
 def _sweeps(cube: Store, sources: Mapping[str, str], unknown: list[str]) -> list[Table]:
     """Measures that have the same cells share a sweep."""
     alike: dict[str, list[Table]] = {}
     for family in cube.families.values():
-        reference = _reference(family, sources, unknown)
+        reference = _reference(cube, family, sources, unknown)
         for sweep in _sweeps_of(cube, family) if reference else ():
             peers = alike.setdefault(repr([sweep[dim] for dim in DIMS]), [])
             found = next(

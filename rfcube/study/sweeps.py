@@ -90,7 +90,7 @@ def asked_measures(settings: Mapping[str, Any], finder: MeasureFinder) -> list[M
     given = settings.get("measures")
     is_none = given is None or (isinstance(given, list | tuple) and not given)
     named = [] if is_none else listed("measures", given)
-    return list(dict.fromkeys(map(finder.find, ["regret", *named])))
+    return finder.find_all(["regret", *named])
 
 
 def axis_keys(measures: Iterable[Measure]) -> list[str]:
