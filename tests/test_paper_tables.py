@@ -165,3 +165,50 @@ def test_a_mistake_writes_nothing(store, tmp_path, name, options, message):
     with pytest.raises(RfcubeError, match=message):
         rfcube.export(store, tmp_path / name, **options)
     assert [x.read_text() for x in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_dataset_is_exported_with_its_selection_and_its_own_law(store, tmp_path):
+    cube, file = rfcube.open_cube(store), tmp_path / "t.csv"
+    mine = cube.rf.with_law("mine", lambda N: 1 / N)
+    for summary, seeds in ((True, 1), (False, 3)):
+        assert rfcube.export(mine.rf.sel(dataset="zipf"), file, summary=summary) == 2 * seeds
+        assert pd.read_csv(file).law_mine.tolist() == [1 / 4] * seeds + [1 / 16] * seeds
+    rfcube.export(cube, tmp_path / "whole.nc")
+    xr.testing.assert_equal(rfcube.open_cube(tmp_path / "whole.nc"), cube)
+    for changed in (mine, cube.rf.sel(N=4)):
+        with pytest.raises(RfcubeError, match="law_of"):
+            rfcube.export(changed, tmp_path / "part.zip")
+    assert not (tmp_path / "part.zip").exists()
+
+
+def test_columns_are_chosen_ordered_and_headed(store, tmp_path):
+    command = ["export", str(store), "--summary", "--where", "dataset=zipf", "-o"]
+    columns = ["N,law_context=Law, α", "regret=Mean", "accuracy=Mean", "regret_seeds"]
+    words = ["--where", "k=3", *(f"--columns={x}" for x in columns)]
+    assert main([*command, str(tmp_path / "t.tex"), *words]) == 0
+    lines = (tmp_path / "t.tex").read_text().splitlines()
+    assert lines[1] == r"\begin{tabular}{rrrrr}"
+    assert lines[3] == r"N & Law, $\alpha$ & Mean & Mean & regret\_seeds \\"
+    part = rfcube.open_cube(store).sel(dataset="zipf", N=16, k=3).mean("seed")
+    shown = [float(x.split()[0].strip("$")) for x in lines[6].split("&")]
+    expected = [16, *(part[x].values.item() for x in ("law_context", "regret", "accuracy")), 3]
+    assert shown == pytest.approx(expected, rel=0.02)
+    rfcube.export(store, tmp_path / "t.md", summary=True, columns=["regret", "N", "dataset"])
+    lines = (tmp_path / "t.md").read_text("utf-8").splitlines()
+    assert lines[2:4] == ["| regret | N | dataset |", "| ---: | ---: | --- |"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("t.tex", {"columns": ["N", "regret"]}, "rows differ in dataset"),
+        ("t.tex", {"columns": ["dataset", "N", "regrt"]}, "did you mean 'regret'"),
+        ("t.tex", {"columns": ["dataset", "N", "k", "regret"]}, "has no 'k'"),
+        ("t.tex", {"columns": "N"}, "name no variable"),
+        ("t.tex", {"columns": "regret", "variables": "nu"}, "take the place of variables"),
+        ("t.csv", {"columns": "regret"}, r"lay out a \.tex"),
+    ],
+)
+def test_columns_that_would_mislead_are_refused(store, tmp_path, name, options, message):
+    with pytest.raises(RfcubeError, match=message):
+        rfcube.export(store, tmp_path / name, summary=True, **options)

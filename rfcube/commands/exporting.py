@@ -35,6 +35,16 @@ def _slice(conditions: list[str]) -> dict[str, Any]:
     return where
 
 
+def _headings(columns: list[str]) -> dict[str, str]:
+    """A heading may hold a comma, so a column with one takes a --columns of its own."""
+    headings = {}
+    for text in columns:
+        names, equals, heading = text.partition("=")
+        *plain, last = (name.strip() for name in names.split(","))
+        headings |= {name: name for name in plain} | {last: heading if equals else last}
+    return headings
+
+
 def export(args: argparse.Namespace) -> None:
     from rfcube.store.one_file import is_cube_file
 
@@ -43,6 +53,7 @@ def export(args: argparse.Namespace) -> None:
         args.output,
         summary=args.summary,
         variables=[name.strip() for names in args.variables for name in names.split(",")],
+        columns=_headings(args.columns),
         where=_slice(args.where),
         long=args.long,
         confidence=args.confidence,
@@ -70,6 +81,8 @@ def add_commands(commands: Any) -> None:
     repeated: Any = {"action": "append", "default": []}
     text = "a table's variables; default: all, or for a summary the regret and its laws"
     parser.add_argument("--variables", metavar="NAME,NAME", help=text, **repeated)
+    text = "the columns of a .tex or .md, in order; repeat it, as the last name may take a heading"
+    parser.add_argument("--columns", metavar="NAME,NAME=HEADING", help=text, **repeated)
     text = "a table's slice, as in N=16,64 or n=max; give it once for each axis or dataset"
     parser.add_argument("--where", metavar="AXIS=LABELS", help=text, **repeated)
     text = "a row, not a column, for each label of a measure's axes; default: if one has several"

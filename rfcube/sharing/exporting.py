@@ -15,7 +15,7 @@ from rfcube.errors import RfcubeError
 from rfcube.query.cells import by_own_axes, only, table
 from rfcube.query.described import axes_of
 from rfcube.query.export import csv_parts
-from rfcube.query.opening import open_sound
+from rfcube.query.opening import is_as_opened, open_sound
 from rfcube.query.selecting import select
 from rfcube.sharing import tables
 from rfcube.store.joining import Joined
@@ -43,6 +43,18 @@ def _holds_all_of(cube: Store, file: Path) -> bool:
 
 def _refusal(path: Path, reason: str) -> RfcubeError:
     return RfcubeError(f"{path} exists and {reason}; choose another name, or ask to --overwrite it")
+
+
+def _location(store: PathLike | xr.Dataset, path: Path) -> PathLike:
+    if not isinstance(store, xr.Dataset):
+        return store
+    if not is_as_opened(store):
+        raise RfcubeError(
+            f"{path} holds a cube as it is stored, and this Dataset has been selected from or "
+            "changed. Export the cube itself, with any law of yours stored by rfcube.law_of; or "
+            "use to_netcdf"
+        )
+    return store.encoding["source"]
 
 
 def _write_cube(store: PathLike, path: Path, overwrite: bool) -> int:
@@ -75,11 +87,12 @@ def _cells(cube: xr.Dataset, variables: Sequence[str] | None, long: bool | None)
 
 
 def export(
-    store: PathLike,
+    store: PathLike | xr.Dataset,
     file: PathLike,
     *,
     summary: bool = False,
     variables: str | Sequence[str] | None = None,
+    columns: Sequence[str] | Mapping[str, str] | None = None,
     where: Mapping[str, Any] | None = None,
     long: bool | None = None,
     confidence: float = 0.95,
@@ -89,7 +102,8 @@ def export(
 
     Parameters
     ----------
-    store : path or URL
+    store : path, URL or xarray.Dataset
+        For a table, the Dataset may be a selection, or have a law from `rf.with_law`.
     file : path
         A .zip or .nc has the whole cube with its provenance, and `open_cube` opens it. A .csv or
         .parquet has a row for each filled cell.
@@ -97,6 +111,9 @@ def export(
         Write the means over seeds, as in `rf.summary`. The file can then be a .tex or .md too.
     variables : str or list of str, optional
         Those of a table. By default all; or for a summary, the regret and its laws.
+    columns : list of str, or dict, optional
+        For a .tex or .md, in place of `variables`: the axes, variables and "seeds" to show, in
+        order. A dict gives their headings. An axis with one label may be left out.
     where : dict, optional
         The slice for a table, as `rf.sel` takes it.
     long : bool, optional
@@ -120,17 +137,23 @@ def export(
             "whole cube. A .tex or .md holds only a summary, so add --summary"
         )
     path = output_path(file, *kinds)
+    if columns and (kind not in _SET or variables):
+        raise RfcubeError("columns lay out a .tex or .md, and take the place of variables")
     if is_cube_file(path):
         if variables or where:
             raise RfcubeError(f"{path} holds a whole cube: only a table takes a slice or variables")
-        return _write_cube(store, path, overwrite)
+        return _write_cube(_location(store, path), path, overwrite)
     if kind in _SET and path.exists() and not overwrite:
         with path.open("rb") as old:
             if (first := old.readline(200)) and tables.MARK.encode() not in first:
                 raise _refusal(path, "is not a table that rfcube wrote")
-    cube = select(open_sound(store), where) if where else open_sound(store)
+    cube = store if isinstance(store, xr.Dataset) else open_sound(store)
+    cube = select(cube, where) if where else cube
     names = [variables] if isinstance(variables, str) else variables
-    means = tables.means_of(cube, names, confidence) if summary else None
+    if columns:
+        means: tables.Means | None = tables.laid_out(cube, columns, confidence)
+    else:
+        means = tables.means_of(cube, names, confidence) if summary else None
     frame = means.frame.astype({"dataset": str}) if means else _cells(cube, names, long)
     if where and frame.empty:
         raise RfcubeError(f"no cell has been filled at {dict(where)}")

@@ -3,14 +3,15 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 import xarray as xr
 
+from rfcube.errors import RfcubeError, nearest
 from rfcube.inference.summary import summary
-from rfcube.query.described import variable_of
+from rfcube.query.described import axes_of, variable_of, variables_of
 from rfcube.schema import SUMMARY_COLUMNS
 
 MARK = "Written by rfcube"  # in the first line, so that only such a table is replaced unasked
@@ -22,6 +23,7 @@ class Means(NamedTuple):
     keys: list[str]
     prefixes: dict[str, str]  # for each variable with an interval, what its columns begin with
     predicts: dict[str, str]  # for each law
+    headings: dict[str, str] | None = None  # of the columns to set, if not all by their names
 
 
 def means_of(cube: xr.Dataset, names: Sequence[str] | None, confidence: float) -> Means:
@@ -51,6 +53,28 @@ def means_of(cube: xr.Dataset, names: Sequence[str] | None, confidence: float) -
     counts = [x + column for x in prefixes.values() for column in ("seeds", "infinite")]
     frame = frame.astype(dict.fromkeys(counts, "Int64"))
     return Means(frame[[*keys, *(x for x in frame if x not in keys)]], list(keys), prefixes, laws)
+
+
+def laid_out(
+    cube: xr.Dataset, columns: Sequence[str] | Mapping[str, str], confidence: float
+) -> Means:
+    """The means that these columns need. No row may lose a label that tells it from another."""
+    chosen = [columns] if isinstance(columns, str) else list(columns)
+    headings = dict(columns) if isinstance(columns, Mapping) else {x: x for x in chosen}
+    variables = variables_of(cube)
+    known = [*axes_of(cube), *variables, "seeds", *(f"{x}_seeds" for x in variables)]
+    if unknown := [x for x in chosen if x not in known]:
+        raise RfcubeError(f"there is no column '{unknown[0]}'; {nearest(unknown[0], known)}")
+    if not (names := [x for x in chosen if x in variables]):
+        raise RfcubeError("the columns name no variable, such as regret")
+    means = means_of(cube, names, confidence)
+    for key in means.keys:
+        if key not in headings and means.frame[key].nunique() > 1:
+            raise RfcubeError(f"the rows differ in {key}: give it a column, or select one label")
+    offered = [*means.keys, *names, *(f"{x}seeds" for x in means.prefixes.values())]
+    if absent := [x for x in chosen if x not in offered]:
+        raise RfcubeError(f"this table has no '{absent[0]}'; choose from {', '.join(offered)}")
+    return means._replace(headings=headings)
 
 
 class _Markup(NamedTuple):
@@ -140,6 +164,7 @@ def _label(value: Any, markup: _Markup) -> str:
 
 
 def _columns(means: Means, markup: _Markup) -> dict[str, list[str]]:
+    """Each with its heading first."""
     frame = means.frame
     columns = {key: [_label(x, markup) for x in frame[key]] for key in means.keys}
     for name, prefix in means.prefixes.items():
@@ -151,7 +176,8 @@ def _columns(means: Means, markup: _Markup) -> dict[str, list[str]]:
             columns[law] = [
                 _rounded(x, math.nan, at, markup) for x, at in zip(frame[law], places, strict=True)
             ]
-    return {markup.text(name): column for name, column in columns.items()}
+    headings = means.headings or {name: name for name in columns}
+    return {name: [_label(text, markup), *columns[name]] for name, text in headings.items()}
 
 
 def _note(confidence: float) -> str:
@@ -160,7 +186,7 @@ def _note(confidence: float) -> str:
 
 def latex(means: Means, confidence: float) -> str:
     columns = _columns(means, _LATEX)
-    head, *rows = (" & ".join(x) + r" \\" for x in (columns, *zip(*columns.values(), strict=True)))
+    head, *rows = (" & ".join(x) + r" \\" for x in zip(*columns.values(), strict=True))
     sides = "".join("l" if name == "dataset" else "r" for name in columns)
     lines = [
         rf"% {_note(confidence)}. Needs \usepackage{{booktabs}}.",
@@ -174,5 +200,6 @@ def latex(means: Means, confidence: float) -> str:
 def markdown(means: Means, confidence: float) -> str:
     columns = _columns(means, _MARKDOWN)
     sides = ["---" if name == "dataset" else "---:" for name in columns]
-    rows = (f"| {' | '.join(x)} |" for x in (columns, sides, *zip(*columns.values(), strict=True)))
+    head, *body = zip(*columns.values(), strict=True)
+    rows = (f"| {' | '.join(x)} |" for x in (head, sides, *body))
     return "\n".join([f"<!-- {_note(confidence)} -->", "", *rows, ""])

@@ -81,8 +81,9 @@ class NetcdfCube:
                 self._catalogue = _catalogue_of(root)
         except LookupError, TypeError, ValueError, AttributeError:
             raise RfcubeError(
-                f"{path} is not a whole cube with its recipes. If it is a selection of one, open "
-                "it with xarray.open_dataset, and `.rf` will work on that"
+                f"{path} is not a whole cube with its recipes. If it is a selection of one, or has "
+                "a law from `rf.with_law`, open it with xarray.open_dataset, and `.rf` will "
+                "work on that"
             ) from None
         self._status = lru_cache(256)(self._block)
         self._present = lru_cache(None)(self._allocated)
