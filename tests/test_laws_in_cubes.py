@@ -5,6 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 from numpy.testing import assert_allclose
+from studies import study
 
 import rfcube
 from analysis.excess import best_labels
@@ -42,3 +43,12 @@ def test_a_cube_of_format_1_gains_its_laws_with_no_fit(tmp_path, client, monkeyp
 
 def test_the_frontier_s_exponents_balance_bias_and_variance():
     assert_allclose([*exponents(1.5).values()], [1 / 2.5, 0.5 / 2.5], atol=2e-3)
+
+
+def test_the_plan_speaks_of_the_peak_only_with_no_ridge(tmp_path):
+    def warns(**settings):
+        plan = rfcube.plan(study({}, {"d": 70}, **settings), tmp_path / "cube.zarr")
+        return repr(plan).count("is infinite at N = S")
+
+    assert warns(measures="test_loss") == warns(measures="ridge_test_loss", ridge=[0, 1e-3]) == 1
+    assert warns(measures="ridge_test_loss", ridge=1e-3) == 0

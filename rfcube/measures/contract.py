@@ -14,6 +14,7 @@ from rfcube.schema import Axis, Family, Variable
 
 Grid = Mapping[str, np.ndarray]  # ascending labels for N, and then for each further axis
 CostFunction = Callable[[Shape], tuple[float, float]]
+Note = Callable[..., str]  # from the labels of its own axes, what the plan says after its name
 Needs = Literal["sample", "truth", "true_rows"]  # test files can stand in for "truth"
 
 
@@ -58,7 +59,7 @@ class Measure:
     score: str = ""  # of a fitter's models
     extra: Extra | None = None
     laws: tuple[Measure, ...] = ()  # are computed whenever it is asked for
-    note: str = ""  # for the plan to say, after its name
+    note: Note | None = None
 
     @property
     def name(self) -> str:

@@ -13,6 +13,7 @@ from rfcube.measures.contract import (
     Grid,
     Measure,
     Needs,
+    Note,
     real_array,
 )
 from rfcube.measures.fibre import Fibre
@@ -49,7 +50,7 @@ class Law:
     floor: str = ""  # a variable of `extra`, above which the measure is judged
     extra: Extra | None = None
     repeats: str = ""  # a law with the same values, which views show in its place
-    note: str = ""  # for the plan to say, after its name
+    note: Note | None = None
 
     def beside(self, measured: Family, needs: Needs) -> Measure:
         """The law as a measure of its own, so that a cube can gain it with no new fit."""

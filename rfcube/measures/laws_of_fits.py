@@ -61,9 +61,13 @@ def _accuracy_cost(shape: Shape) -> Cost:
     return Cost(flops, floats)
 
 
+def _peak(ridge: Any = 0.0) -> str:
+    return _PEAK * bool(np.min(ridge) == 0)
+
+
 def _law(score: str, *assumes: str) -> Law:
     function, cost = (_accuracy, _accuracy_cost) if SCORES[score].axes else (_losses, losses_cost)
-    note = _PEAK * (score == "test_loss")
+    note = _peak if score == "test_loss" else None
     return Law(functools.partial(function, score), "", (*ASSUMED, *assumes), cost, note=note)
 
 

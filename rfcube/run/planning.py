@@ -153,7 +153,12 @@ class Plan:
                 f"Fibres whose blocks {schedule.muster.hands:,} workers share: {count:,}. "
                 "This process draws their samples."
             )
-        notes += [f"{x.name} {x.note}." for x in laws if x.note]
+        notes += dict.fromkeys(
+            f"{x.name} {note}."
+            for job in self.jobs
+            for x, cells in job.block.cells.items()
+            if x.note and (note := x.note(*cells.T[1:]))
+        )
         return notes + ["Damaged chunks will be recomputed."] * self._has_lost
 
     def __repr__(self) -> str:
