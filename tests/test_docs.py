@@ -12,8 +12,12 @@ from collections import defaultdict
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
+import xarray as xr
 from nbclient import NotebookClient
+from numpy.testing import assert_allclose
+from pypdf import PdfReader
 
 import rfcube
 from rfcube.accessor import CubeAccessor
@@ -67,11 +71,47 @@ def test_examples_and_links(page, project, monkeypatch):
 
 def test_the_tutorial(tmp_path):
     notebook = nbformat.read(ROOT / "docs" / "tutorial.ipynb", 4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
     NotebookClient(notebook, timeout=200, resources={"metadata": {"path": tmp_path}}).execute()
-    assert (tmp_path / "regret.pdf").exists()
     shown = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    figures = [x for x in shown if "application/vnd.holoviews_exec.v0+json" in x.get("data", {})]
-    assert len(figures) >= 2
+    assert any("application/vnd.holoviews_exec.v0+json" in x.get("data", {}) for x in shown)
+    train, test = ((tmp_path / x).read_text().split("\n") for x in ("train.txt", "test.txt"))
+    assert not set(train) & set(test)
+
+    (page,) = PdfReader(tmp_path / "figure.pdf").pages
+    assert page.mediabox.width == pytest.approx(5.5 * 72)
+    assert {"Ridge", "Softmax", "Gaussian", "ternary", "law", "guess"} <= {
+        *page.extract_text().split()
+    }
+
+    # The supplement stands alone.
+    stored = rfcube.open_cube(tmp_path / "paper.zarr").compute()
+    shutil.rmtree(tmp_path / "paper.zarr")
+    (tmp_path / "train.txt").unlink()
+    cube = rfcube.open_cube(tmp_path / "supplement.nc")
+    xr.testing.assert_equal(cube, stored)
+    assert main(["check", str(tmp_path / "supplement.nc")]) == 0
+
+    means = stored.mean("seed").squeeze().transpose("dataset", "N")
+    head, _, *rows = (tmp_path / "table.tex").read_text().splitlines()[3:-2]
+    assert head == r"Width & Ridge test loss & Law & Softmax regret & Guess \\"
+    table = [[float(x.split()[0].strip("$")) for x in row.split("&")] for row in rows]
+    names = ["N", "ridge_test_loss", "law_ridge_test_loss", "softmax_regret", "law_guess"]
+    assert_allclose(
+        table, np.transpose([means.sel(dataset="ternary")[x] for x in names]), atol=1e-3
+    )
+
+    # What the prose claims.
+    floor = means.ridge_test_loss_floor
+    assert_allclose(means.ridge_test_loss - floor, means.law_ridge_test_loss - floor, rtol=0.1)
+    ratio = means.softmax_regret / means.law_guess
+    assert (ratio < 1).all()
+    assert (ratio.diff("N") < 0).all()
+    assert_allclose(*means.softmax_regret, rtol=0.05)
+    verdicts = rfcube.check_regimes(cube)
+    ridge = {*verdicts.query("prediction == 'law_ridge_test_loss'").verdict}
+    assert ridge - {"undecided"} == {"agrees"}
+    assert {*verdicts.query("prediction == 'law_guess' and N >= 16").verdict} == {"disagrees"}
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "stores").glob("*.toml")), ids=lambda x: x.stem)
