@@ -37,7 +37,7 @@ def _slice(conditions: list[str]) -> dict[str, Any]:
 
 def _headings(columns: list[str]) -> dict[str, str]:
     """A heading may hold a comma, so a column with one takes a --columns of its own."""
-    headings = {}
+    headings: dict[str, str] = {}
     for text in columns:
         names, equals, heading = text.partition("=")
         *plain, last = (name.strip() for name in names.split(","))
