@@ -9,6 +9,14 @@ from typing import Any
 from rfcube import machine
 
 
+def _set_threads(library: Any, threads: int) -> None:
+    # threadpoolctl lets only one thread set OpenBLAS's limit, and silently ignores the others.
+    release = getattr(library, "clear_controlling_thread", lambda force=False: None)
+    release(force=True)
+    library.set_num_threads(threads)
+    release()
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while any fit runs, and restores it after the last.
 
@@ -47,7 +55,7 @@ class _SerialBlas:
 
     def _set(self, threads: int) -> None:
         for library in self._libraries:
-            library.set_num_threads(threads)
+            _set_threads(library, threads)
 
     def __enter__(self) -> None:
         with self._lock:
@@ -61,7 +69,7 @@ class _SerialBlas:
             self._fits -= 1
             if self._fits == 0:
                 for library, threads in zip(self._libraries, self._usual, strict=True):
-                    library.set_num_threads(threads)
+                    _set_threads(library, threads)
 
 
 serial_blas = _SerialBlas()
