@@ -13,23 +13,11 @@ import pandas as pd
 
 from rfcube.schema import Axis
 from rfcube.views.report.words import label
+from rfcube.views.ticks import round_ticks
 
 MOST_CURVES = 8  # the page has a colour and a shape for each
 _MOST_TICKS = 5
 _MARGIN, _OWN_ROW = 4, 14  # in percent
-
-
-def _ticks(low: float, high: float, log: bool) -> np.ndarray:
-    """The most round numbers between two ends that leave room for their text."""
-    if log and high > 5 * low:
-        powers = 10.0 ** np.arange(math.floor(math.log10(low)), math.floor(math.log10(high)) + 1)
-        choices = [np.outer(powers, steps).ravel() for steps in ([1, 2, 5], [1, 3], [1])]
-    else:
-        steps = 10.0 ** math.floor(math.log10(high - low) - 1) * np.array([1, 2, 5, 10, 20, 50])
-        choices = [step * np.arange(low // step, high // step + 2) for step in steps]
-    inside = [ticks[(ticks >= low) & (ticks <= high)] for ticks in choices]
-    ticks = next((ticks for ticks in inside if len(ticks) <= _MOST_TICKS), inside[-1])
-    return ticks[:: math.ceil(len(ticks) / _MOST_TICKS) or 1]
 
 
 class Scale:
@@ -52,7 +40,7 @@ class Scale:
         self._slope = (end - self._start) / (high - low)
         ends = np.array([low, high]) + np.array([-1, 1]) * _MARGIN / self._slope
         first, last = 10 ** ends.clip(-300, 300) if self._log else ends
-        ticks = [*self._rows, *_ticks(first, last, self._log)]
+        ticks = [*self._rows, *round_ticks(first, last, self._log, _MOST_TICKS)]
         self.ticks = list(zip(self(ticks).tolist(), map(label, ticks), strict=True))
 
     def _steps(self, values: Any) -> np.ndarray:

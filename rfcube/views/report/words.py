@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from rfcube.schema import Axis
+from rfcube.views.ticks import with_power
 
 Axes = Mapping[str, Axis]
 BLANK = "–"
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MOST_LISTED = 6
 
 
@@ -29,7 +29,7 @@ def number(value: float, digits: int = 3) -> str:
     elif -5 < int(power) < 6:
         text = f"{abs(rounded):,.15g}"
     else:
-        text = f"{factor}×" * (factor != "1") + "10" + str(int(power)).translate(_RAISED)
+        text = with_power(abs(rounded))
     return "−" * (value < 0) + text
 
 
