@@ -9,6 +9,7 @@ import unicodedata
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import pypdf
 import pytest
 from hypothesis import given
@@ -25,7 +26,7 @@ from rfcube.run import results
 from rfcube.schema import Axis
 from rfcube.views import report as module
 from rfcube.views.report import write_report
-from rfcube.views.report.chart import Scale
+from rfcube.views.report.chart import Chart, Scale
 
 ROWS = "table => [...table.rows].map(row => [...row.cells].map(cell => cell.textContent.trim()))"
 WIDEST = """() => Math.max(...[...document.querySelectorAll("body *:not(svg *), text, use")]
@@ -75,6 +76,9 @@ def test_it_opens_with_the_question_and_labels_stay_text(page):
     headings = ["The question", "The answer", "Terms", f"Dataset: {SCRIPT}", "Dataset: alone"]
     assert page.locator("h2").all_inner_texts()[:5] == headings
     assert {"bigram", "vocabulary", "regret"} <= set(text_of(page, "h2 + p").split())
+    assert re.search(
+        r"At α = [\d.]+, d = 60, n = 10⁶, regret falls.* seeds would", text_of(page, "ul")
+    )
     assert page.locator("script, details").count() == 0
 
 
@@ -169,6 +173,7 @@ def test_a_power_law_is_found_past_many_slices_and_a_stray_cell(browser, fill, t
         assert f"A power law in N fits, with the exponent {slope.item():.3f}" in text_of(page, "ul")
         assert len(table_under(page, "exponent of regret")) == 10
         assert "This shows 10 of 11 curves; rfcube exponents gives" in text_of(page)
+        assert "Only 10 of its 11 curves" in text_of(page, "ul")
         assert "It shows 18 of 22 slopes" in text_of(page)
 
 
@@ -176,6 +181,24 @@ def test_a_power_law_is_found_past_many_slices_and_a_stray_cell(browser, fill, t
 def test_a_law_that_is_drawn_out_of_its_range_says_so(browser, fill, tmp_path):
     with report(browser, fill({"N": [4, 16, 60]}), tmp_path) as page:
         assert "The law is out of its range at 1 setting." in text_of(page, "figcaption")
+        terms = page.locator("figure", has_text="predicted bias and variance")
+        assert "The laws are out of their range at 1 setting." in terms.inner_text()
+
+
+@pytest.mark.usefixtures("_no_refits")
+def test_a_figure_prefers_fits_that_did_not_diverge(browser, fill, tmp_path):
+    cube = fill(measures="sgd_regret", steps=[99, 100], rate=[0.01, 100.0], batch=16)
+    with report(browser, cube, tmp_path) as page:
+        figure = page.locator("figure", has_text="SGD, against embedding width")
+        assert "rate = 0.01" in " ".join(figure.inner_text().split())
+
+
+@pytest.mark.parametrize(("high", "cut"), [(2.1, False), (50, True)])
+def test_a_chart_knows_when_it_cuts_a_bar(high, cut):
+    rows = pd.DataFrame(
+        {"x": [1, 2], "y": [1, 2], "low": 0.9, "high": high, "curve": "", "tip": ""}
+    )
+    assert Chart(rows, Axis("x"), Axis("y"), {}).cuts_bars == cut
 
 
 @pytest.mark.usefixtures("_no_refits")

@@ -32,8 +32,8 @@ def _section(cube: xr.Dataset, label: str, results: Results, figures: int, rows:
     power_laws, caveats = list(exponents.power_laws(curves)), list(findings.single_seeds(results))
     others = [titles[name].title for name in results.means if name != "regret"]
     answer = [
-        [*exponents.trend(curves), *laws.get("regret", [])[:2], *caveats],
-        power_laws,
+        [*exponents.trend(results.names.axes, curves), *laws.get("regret", []), *caveats],
+        [*power_laws, *exponents.unfitted(results, curves)],
         [f"Also measured: {'; '.join(others)}."] * bool(others),
         list(findings.disagreements(results)),
     ]

@@ -110,6 +110,7 @@ class Chart:
         bars = (
             np.where(np.isnan(up[end]), up["y"], up[end]).clip(0, 100) for end in ("low", "high")
         )
+        self.cuts_bars = bool((up["low"] < 0).any() or (up["high"] > 100).any())
         marks = list(zip(across, up["y"], *bars, rows["tip"], strict=True))
         self.curves = [
             Curve(

@@ -12,6 +12,7 @@ from rfcube.views.report.results import Results
 from rfcube.views.report.tables import Table
 from rfcube.views.report.words import (
     BLANK,
+    Axes,
     counted,
     joined,
     label,
@@ -48,7 +49,7 @@ def _listed(curves: list[dict[str, Any]], name: str) -> str:
     return joined(items[:_MOST_LISTED] + [f"{more:,} more in the table of exponents"] * (more > 0))
 
 
-def trend(curves: list[dict[str, Any]]) -> Iterator[str]:
+def trend(axes: Axes, curves: list[dict[str, Any]]) -> Iterator[str]:
     """How far regret falls: for several α, the least and the most."""
 
     def fall(curve: dict[str, Any]) -> float:
@@ -58,13 +59,14 @@ def trend(curves: list[dict[str, Any]]) -> Iterator[str]:
         first, last = (
             f"{number(curve['regrets'][x])} at width {label(curve['widths'][x])}" for x in (0, -1)
         )
-        return f"falls from {first} to {last}" if first != last else f"is {first}"
+        verb = "rises" if curve["regrets"][-1] > curve["regrets"][0] else "falls"
+        return f"{verb} from {first} to {last}" if first != last else f"is {first}"
 
     if len(curves) == 1:
-        yield f"At d = {label(curves[0]['d'])}, regret {words(curves[0])}."
+        yield f"At {setting(axes, curves[0])}, regret {words(curves[0])}."
     elif curves:
         least, *_, most = sorted(curves, key=fall)
-        yield f"At {_at(least)} regret {words(least)}, and at {_at(most)} it {words(most)}."
+        yield from (f"At {setting(axes, x)}, regret {words(x)}." for x in (least, most))
         if len(curves) > 2 and fall(least) < fall(most):
             yield "At the other values of α, the share by which it falls is between those."
 
@@ -92,6 +94,16 @@ def power_laws(curves: list[dict[str, Any]]) -> Iterator[str]:
         )
 
 
+def _curve_count(results: Results) -> int:
+    return len(results.means["regret"].drop_duplicates(_POINT))
+
+
+def unfitted(results: Results, curves: list[dict[str, Any]]) -> Iterator[str]:
+    """A power law may hold on a curve that was not tried."""
+    if curves and (every := _curve_count(results)) > len(curves):
+        yield f"Only {len(curves):,} of its {every:,} curves of regret against N went into this."
+
+
 def exponent_table(results: Results, curves: list[dict[str, Any]]) -> Table:
     head = (
         "Curve",
@@ -115,5 +127,5 @@ def exponent_table(results: Results, curves: list[dict[str, Any]]) -> Table:
         )
         for x in curves
     ]
-    every = len(results.means["regret"].drop_duplicates(_POINT)) if curves else 0
+    every = _curve_count(results) if curves else 0
     return Table(head, rows, every, "curve", "rfcube exponents")

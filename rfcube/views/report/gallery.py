@@ -1,6 +1,6 @@
 """A dataset's figures: for each measure and axis, the slice that has most to show."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -57,10 +57,10 @@ def _spread(labels: pd.Series, most: int) -> pd.Series:
 
 
 def _richest(rows: pd.DataFrame, x: str, by: str, free: list[str]) -> pd.DataFrame:
-    """The slice with the most points after each curve's first; the largest labels if some tie."""
+    """The slice with most finite points after each curve's first; of those, the largest labels."""
     if fixed := [name for name in free if name not in (x, by)]:
         slices = rows.groupby(fixed).ngroup().to_numpy()
-        points = np.bincount(slices, rows.duplicated([*fixed, by]))
+        points = np.bincount(slices, rows.duplicated([*fixed, by]) & (rows.get("infinite", 0) == 0))
         rows = rows[slices == len(points) - 1 - points[::-1].argmax()]
     rows = rows[_spread(rows[by], MOST_CURVES)].sort_values([by, x])
     return pd.concat(curve[_spread(curve[x], _MOST_POINTS)] for _, curve in rows.groupby(by))
@@ -99,13 +99,17 @@ def _markers(rows: pd.DataFrame) -> str:
     return text + f" At {counted(diverged, 'setting')} a fit diverged, to ∞." * bool(diverged)
 
 
-def _out_of_range(results: Results, name: str, rows: pd.DataFrame) -> str:
-    if not (law := results.closest_law(name)) or not results.scores[law].counts["out of range"]:
+def _out_of_range(results: Results, name: str, drawn: Iterable[str], rows: pd.DataFrame) -> str:
+    """A law with no verdicts, as the bias's may be, has the range of one that assumes the same."""
+    laws, keys = results.names.laws, [axis for axis in results.names.axes if axis in rows]
+    assumed = [laws[law].assumes for law in drawn if law in laws]
+    alike = [x for x in results.names.laws_of(name) if laws[x].assumes in assumed]
+    if not (tested := [results.tested[x] for x in alike if x in results.tested]):
         return ""
-    tested = results.tested[law]
-    keys = [axis for axis in results.names.axes if axis in rows]
-    count = len(tested.loc[tested["verdict"] == "out of range", keys].merge(rows[keys]))
-    return f" The law is out of its range at {counted(count, 'setting')}." * bool(count)
+    out = pd.concat(own.loc[own["verdict"] == "out of range", keys] for own in tested)
+    count = len(out.drop_duplicates().merge(rows[keys]))
+    which = "The law is out of its" if len(assumed) == 1 else "The laws are out of their"
+    return f" {which} range at {counted(count, 'setting')}." * bool(count)
 
 
 def _curves(
@@ -124,7 +128,8 @@ def _curves(
     chart = Chart(points, axes[x], y, {key: lines[column] for key, column in drawn.items()})
     where = _where(rows, axes, [x, by], counted(len(means), "setting"))
     title = title or f"{capital(variable.title)}, against {axes[x].title}"
-    return Figure(title, chart, f"{_markers(rows)}{_out_of_range(results, name, rows)} {where}")
+    caption = f"{_markers(rows)}{_out_of_range(results, name, lines, rows)} {where}"
+    return Figure(title, chart, caption)
 
 
 def _gaps(results: Results, name: str, x: str, free: list[str]) -> Figure:
@@ -153,7 +158,7 @@ def _regime_map(results: Results) -> Figure:
     x = Axis("beta", "β = log N / log d, which is 1 where N = d", scale="linear")
     y = Axis("slope", "exponent along N", scale="linear")
     caption = (
-        "Markers are measured slopes of log regret against log N, between neighbouring widths. "
+        "Markers are measured: how steeply log regret falls with log N, around each width. "
         "They are level where a power law holds. For an endless vocabulary theory gives α − 1 "
         "above α = 1, and 0 below. "
         + _where(rows, axes, ["N", "alpha"], counted(len(slopes), "slope"))
