@@ -107,7 +107,7 @@ def test_the_sliders_start_at_the_slice_and_their_line_is_downloaded(cube):
     choose(explorer, line_alpha=1.2, line_A=0.3, line_d=11, line_n=14)
     drawn = explorer.canvas.pane.get_root().select_one({"type": Plot})
     assert drawn.x_range.end > 1e10
-    assert drawn.title.text.endswith("Red line: α = 1.2, A = 0.3, d = 1e11, n = 1e14")
+    assert drawn.title.text.endswith("By the sliders: α = 1.2, A = 0.3, d = 1e11, n = 1e14")
     data = pd.read_csv(io.BytesIO(explorer.download.callback().getvalue()))
     line, cells = data[data.dataset == LINE], data[data.dataset != LINE]
     assert line.N.max() > 1e10
@@ -169,6 +169,29 @@ def test_a_measure_that_the_slice_lacks_moves_it_and_says_so(cube):
 def test_a_law_that_does_not_apply_says_so(fill):
     cube = fill({"dataset": "hashed"}, datasets={"hashed": {"embedding": "hashing"}})
     assert "does not apply to hashed: it assumes an embedding" in explorer_of(cube).notes.object
+
+
+def test_a_law_is_out_of_range_where_its_verdicts_are(cube):
+    explorer = explorer_of(cube, "by=n&at.dataset=zipf&at.d=60&at.alpha=1.5&law=law_zipf")
+    tested = rfcube.check_regimes(cube.rf.sel(dataset="zipf", d=60, alpha=1.5))
+    out = tested.query("prediction == 'law_zipf' and verdict == 'out of range'")
+    assert f"apply to zipf at {len(out)} of 8 points: it assumes" in explorer.notes.object
+    assert all(reason.removeprefix("needs ") in explorer.notes.object for reason in out.reason)
+    stripped = Explorer(Source(cube.drop_vars("contexts_seen"), follow=False), explorer.address)
+    assert "N < S" not in stripped.notes.object
+
+
+def test_an_exponent_whose_form_is_undecided_says_so(cube):
+    explorer = explorer_of(cube, "by=nothing&at.dataset=text&fit.to=8")
+    assert "A power law may not hold: it has as many parameters" in explorer.fit.object
+
+
+def test_a_dataset_stays_left_out_past_a_measure_that_it_lacks(cube):
+    explorer = explorer_of(cube, "by=dataset&omit=text")
+    for name in ("accuracy", "regret"):
+        choose(explorer, show=name)
+        assert "Leave out" not in explorer.remarks.object
+    assert set(explorer.table.dataset) == {"peaked", "zipf"}
 
 
 @pytest.mark.parametrize(

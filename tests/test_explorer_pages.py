@@ -87,7 +87,7 @@ def test_a_served_page_keeps_its_place(browser, fill, tmp_path):
         page.get_by_label("Fit to").select_option("16")
         page.get_by_label("Draw law_averaged").check()
         expect(page.get_by_text("α = 1").first).to_be_visible()
-        page.wait_for_function(f"{FIGURE}?.model.title.text.includes('Red line')")
+        page.wait_for_function(f"{FIGURE}?.model.title.text.includes('By the sliders')")
         page.wait_for_function(DRAWN, arg=1)
         line = f"{FIGURE}.model.renderers.at(-1).data_source.data"
         move_to(page, f"{line}.N[1]", f"{line}.regret[1]")

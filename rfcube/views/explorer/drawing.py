@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rfcube.inference.assumptions import assuming, conditions, facts_by
 from rfcube.inference.exponents import fit_exponent
-from rfcube.inference.residuals import FAILS
+from rfcube.inference.residuals import FAILS, UNDECIDED
 from rfcube.inference.slices import stacked
-from rfcube.query.described import RATIOS, record_of, short_title, variables_of
-from rfcube.schema import ASSUMPTIONS
+from rfcube.query.described import RATIOS, short_title, variables_of
 from rfcube.views import style
 from rfcube.views.curves import curves
 from rfcube.views.explorer import what_if
 from rfcube.views.explorer.source import Source
 from rfcube.views.explorer.view import Plot
 from rfcube.views.figures import lines_of, with_axis, with_limits
+from rfcube.views.report.results import TOLERANCE
 
 _MOST_NAMED = 8
+_DOUBTS = {FAILS: "No power law holds", UNDECIDED: "A power law may not hold"}
 
 
 def _listed(texts: Sequence[str]) -> str:
@@ -68,7 +70,7 @@ class Drawing:
             lines.append(
                 f"  {self._named(dict(zip(by, key, strict=True)))}: "
                 + (f"{b:.4f} ({interval})" if b == b else "too few points")
-                + f". No power law holds: {note}" * (form == FAILS)
+                + (f". {_DOUBTS[form]}: {note}" if form in _DOUBTS else "")
             )
         return "\n".join(lines)
 
@@ -101,13 +103,28 @@ class Drawing:
             ):
                 named = _listed([self._named({dim: at}) for at in sorted(lost)])
                 yield f"Not drawn, for want of a cell at these choices: {named}."
-        for law in self.plot.laws:
-            for key in self._variables[law].assumes:
-                if broken := [x for x in drawn if key in record_of(self.cube, x).get("breaks", [])]:
-                    yield (
-                        f"The {short_title(self.cube, law)} does not apply to {_listed(broken)}: "
-                        f"it assumes {ASSUMPTIONS.get(key, key)}."
-                    )
+        yield from self._out_of_range()
+
+    def _out_of_range(self) -> Iterator[str]:
+        """Where each law's assumptions fail, by the verdicts' own tests."""
+        if not (laws := [law for law in self.plot.laws if self._variables[law].assumes]):
+            return
+        keys = [dim for dim in self._filled if dim in self.cells]
+        cells = self.cells.assign(_point=self.cells.groupby(keys).ngroup())
+        points = cells.drop_duplicates("_point").set_index("_point")[keys]
+        # A Dataset may have been stripped of S, which is then no reason to doubt a law.
+        points = points.join(facts_by(cells, "_point")).fillna({"contexts_seen": np.inf})
+        for law in laws:
+            needs = conditions(self.cube, points, self._variables[law].assumes, TOLERANCE)
+            tested = assuming(points, needs)
+            if len(out := tested[tested["failed"] != ""]):
+                datasets = out["dataset"].unique().tolist()
+                total = points["dataset"].isin(datasets).sum()
+                some = f" at {len(out):,} of {total:,} points" * bool(len(out) < total)
+                yield (
+                    f"The {short_title(self.cube, law)} does not apply to {_listed(datasets)}"
+                    f"{some}: it assumes {_listed(out['failed'].unique().tolist())}."
+                )
 
     def meanings(self) -> str:
         """The title of each name on the page."""

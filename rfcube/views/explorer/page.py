@@ -27,7 +27,9 @@ from rfcube.views.explorer.widgets import Widgets
 
 _HEADING = """<h1 style="margin: 0">{}</h1>
 A bigram model sees each of d words as only N numbers, and is fitted to n pairs of words. Its regret
-is the squared error that this adds. Markers are means over seeds, with 95% intervals."""
+is the squared error that this adds. The larger α is, the more a few words dominate. A is the chance
+that two draws of a next word are the same. Markers are means over seeds, with 95% intervals where
+there are several."""
 _GONE = "The cube cannot be read: {}.\nThis view comes back when the cube does."
 _PROSE = "pre { font-family: inherit; font-size: 13px; margin: 0 }"
 _CODE = "pre { background: #f4f4f4; margin: 0 } pre:not(:empty) { padding: 8px }"

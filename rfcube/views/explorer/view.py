@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from rfcube.inference.assumptions import FACTS
 from rfcube.query.described import axes_of, laws_of, measures_of, short_title, variables_of
 from rfcube.views import style
 from rfcube.views.explorer import what_if
@@ -76,8 +77,10 @@ def _sliced(source: Source, chooser: Chooser, name: str, x: str, by: str) -> Sli
     if by == "dataset":
         parts = {str(key): rows for key, rows in filled.groupby(by, observed=True)}
         too_many = list(parts)[len(style.COLOURS) :]
-        for label in chooser.some("omit", "Leave out", readable(parts), too_many):
-            del parts[label]
+        # All the cube's, so that the choice outlasts a measure which one of them lacks.
+        known = readable(source.cube["dataset"].values.ravel().tolist())
+        omitted = chooser.some("omit", "Leave out", known, too_many)
+        parts = {key: rows for key, rows in parts.items() if key not in omitted}
     slicer = Slicer(chooser, name, parts)
     for dim in filled:
         if parts and dim not in (x if x in filled else "N", by):
@@ -125,6 +128,7 @@ def settle(source: Source, chooser: Chooser) -> View | str:
     has_formulas = name == "regret" and "collision" in cube
     limits = chooser.some("limit", "Limits as d grows", _LIMITS) if has_formulas else ()
     names = [name, *lines_of(cube, name, laws), *["collision"] * bool(limits)]
+    names += [fact for fact in FACTS if laws and fact in cube]  # that say where a law applies
     labels: list[dict[str, Any]] = [
         ({by: key} if by == "dataset" else {}) | own for key, own in slicer.labels.items()
     ]

@@ -16,7 +16,7 @@ from rfcube.views.explorer.choices import Chooser
 from rfcube.views.explorer.rules import RULES
 from rfcube.views.explorer.source import Selection, Source
 
-LAW, LABEL, COLOUR = "law_averaged", "by the sliders", "#CC3311"
+LAW, LABEL, COLOUR = "law_averaged", "by the sliders", "#AA00FF"  # unlike any curve's
 _ENDS = {"alpha": (0, 4), "A": (0, 1), "d": (1, 1e12), "n": (1, 1e15), "N": (1, 1e12)}
 _SIZES = ("d", "n", "N")
 _SYMBOLS = {"alpha": "α"}
@@ -93,7 +93,7 @@ class Line:
     def title(self, above: str) -> str:
         """A figure's title, with the line's own sizes under those of the measurements."""
         at = (f"{_SYMBOLS.get(k, k)} = {style.label_text(x)}" for k, x in self.sliders.items())
-        return f"{above}\nRed line: {', '.join(at)}".lstrip()
+        return f"{above}\n{LABEL.capitalize()}: {', '.join(at)}".lstrip()
 
     def over(self, figure: Any) -> Any:
         options, dims = style.plot_options(figure), figure.get(0).dimensions()[:2]
