@@ -121,9 +121,11 @@ class Drawing:
                 datasets = out["dataset"].unique().tolist()
                 total = points["dataset"].isin(datasets).sum()
                 some = f" at {len(out):,} of {total:,} points" * bool(len(out) < total)
+                # Each assumption once, without the figures by which each point misses it.
+                failed = dict.fromkeys(x.partition(", but ")[0] for x in out["failed"].unique())
                 yield (
                     f"The {short_title(self.cube, law)} does not apply to {_listed(datasets)}"
-                    f"{some}: it assumes {_listed(out['failed'].unique().tolist())}."
+                    f"{some}: it assumes {_listed(list(failed))}."
                 )
 
     def meanings(self) -> str:
