@@ -6,6 +6,7 @@ from typing import Any
 import rfcube
 from rfcube.commands.arguments import add_for_store
 from rfcube.commands.printing import ROWS_SHOWN, print_json, print_table, records
+from rfcube.inference import TOLERANCE
 
 
 def exponents(args: argparse.Namespace) -> None:
@@ -28,5 +29,8 @@ def exponents(args: argparse.Namespace) -> None:
 def add_commands(commands: Any) -> None:
     parser = add_for_store(commands, exponents, "fit regret along N, and say which form holds")
     parser.add_argument(
-        "--tolerance", type=float, default=0.05, help="how far a form may miss a point (0.05)"
+        "--tolerance",
+        type=float,
+        default=TOLERANCE,
+        help="how far a form may miss a point (%(default)s)",
     )

@@ -8,6 +8,7 @@ import rfcube
 from rfcube.commands.arguments import add_for_store
 from rfcube.commands.printing import ROWS_SHOWN, print_json, print_table, records
 from rfcube.errors import whole_number
+from rfcube.inference import TOLERANCE
 
 
 def check(args: argparse.Namespace) -> None:
@@ -44,7 +45,7 @@ def explore(args: argparse.Namespace) -> None:
 
 def add_commands(commands: Any) -> None:
     parser = add_for_store(commands, check, "test each prediction against a cube")
-    parser.add_argument("--tolerance", type=float, default=0.05, help="default: %(default)s")
+    parser.add_argument("--tolerance", type=float, default=TOLERANCE, help="default: %(default)s")
     parser.add_argument("--all", action="store_true", help="show every row")
     text = "write findings, verdicts and figures as one HTML file"
     parser = add_for_store(commands, report, text, figures=False)

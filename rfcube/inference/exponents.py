@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from rfcube.errors import one_of, real_number
+from rfcube.inference import TOLERANCE
 from rfcube.inference.optimiser import minimise, sensitivity
 from rfcube.inference.residuals import (
     FAILS,
@@ -166,7 +167,7 @@ def fit_exponent(
     *,
     method: str = "log",
     confidence: float = 0.95,
-    tolerance: float = 0.05,
+    tolerance: float = TOLERANCE,
 ) -> xr.Dataset:
     """Fit a·x^−b + c to the mean over seeds along one axis, for every other slice at once.
 

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from rfcube.errors import RfcubeError, real_number
+from rfcube.inference import TOLERANCE
 from rfcube.inference.estimates import ENDS, with_best
 from rfcube.inference.exponents import fit_exponent
 from rfcube.inference.optimiser import minimise, newton_step, sensitivity
@@ -136,7 +137,7 @@ def _fit(values: np.ndarray, *of_slices: np.ndarray, **settings: Any) -> list[An
     return list(zip(*fits, strict=True))
 
 
-def fit_law(regret: Any, confidence: float = 0.95, *, tolerance: float = 0.05) -> xr.Dataset:
+def fit_law(regret: Any, confidence: float = 0.95, *, tolerance: float = TOLERANCE) -> xr.Dataset:
     """Fit α and A of the refined `laws.averaged_law` along N, for every other slice at once.
 
     It fits log mean regret, weighted by the inverse variance of log regret over seeds.
@@ -229,7 +230,7 @@ def _three_fits(
 
 
 def exponents_of(
-    cube: xr.Dataset, cells: pd.DataFrame, confidence: float = 0.95, tolerance: float = 0.05
+    cube: xr.Dataset, cells: pd.DataFrame, confidence: float = 0.95, tolerance: float = TOLERANCE
 ) -> pd.DataFrame:
     """`compare_exponents`, for a table of some of a cube's cells."""
     keys = [key for key in slice_keys(cells) if key != "N"]
@@ -246,7 +247,7 @@ def exponents_of(
 
 
 def compare_exponents(
-    cube: xr.Dataset, confidence: float = 0.95, *, tolerance: float = 0.05
+    cube: xr.Dataset, confidence: float = 0.95, *, tolerance: float = TOLERANCE
 ) -> pd.DataFrame:
     """Three fits along N for each slice of a cube, led by the one whose form holds.
 

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from rfcube.errors import RfcubeError, real_number
-from rfcube.inference import convergence, refits
+from rfcube.inference import TOLERANCE, convergence, refits
 from rfcube.inference.assumptions import (
     FACTS,
     assuming,
@@ -156,7 +156,7 @@ def _for_each_further_label(
             yield rows.assign(**dict(zip(further, labels, strict=True)))
 
 
-def check_regimes(cube: xr.Dataset, tolerance: float = 0.05) -> pd.DataFrame:
+def check_regimes(cube: xr.Dataset, tolerance: float = TOLERANCE) -> pd.DataFrame:
     """Test every prediction against a cube, or a selection from one.
 
     Parameters

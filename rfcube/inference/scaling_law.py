@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rfcube.errors import one_of, real_number, whole_number
+from rfcube.inference import TOLERANCE
 from rfcube.inference.fitted_law import NAMES, ScalingLaw, extents, joint_loss
 from rfcube.inference.optimiser import minimise, sensitivity
 from rfcube.inference.residuals import FAILS, HOLDS, Outcome, allowed_miss, judge_form
@@ -175,7 +176,7 @@ def fit_scaling_law(
     delta: float = 1e-3,
     seed: int = 0,
     confidence: float = 0.95,
-    tolerance: float = 0.05,
+    tolerance: float = TOLERANCE,
 ) -> ScalingLaw:
     """Fit loss = E + A/N^alpha + B/n^beta, with no parameter negative and no starting values.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rfcube.inference import TOLERANCE
 from rfcube.inference.assumptions import assuming, conditions, facts_by
 from rfcube.inference.exponents import fit_exponent
 from rfcube.inference.residuals import FAILS, UNDECIDED
@@ -17,7 +18,6 @@ from rfcube.views.explorer import what_if
 from rfcube.views.explorer.source import Source
 from rfcube.views.explorer.view import Plot
 from rfcube.views.figures import lines_of, with_axis, with_limits
-from rfcube.views.report.results import TOLERANCE
 
 _MOST_NAMED = 8
 _DOUBTS = {FAILS: "No power law holds", UNDECIDED: "A power law may not hold"}

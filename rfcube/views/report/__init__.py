@@ -12,6 +12,7 @@ import xarray as xr
 from rfcube import __version__
 from rfcube.atomic import output_path, replacing
 from rfcube.errors import RfcubeError
+from rfcube.inference import TOLERANCE
 from rfcube.model.blas import serial_blas
 from rfcube.query.described import record_of
 from rfcube.query.opening import open_sound
@@ -20,7 +21,7 @@ from rfcube.sharing.study_file import study_of
 from rfcube.store.facts import facts_of
 from rfcube.views.report import exponents, findings, progress, tables, words
 from rfcube.views.report.gallery import gallery
-from rfcube.views.report.results import TOLERANCE, Results, results_of
+from rfcube.views.report.results import Results, results_of
 
 _FIGURES = 120  # in all, shared among the datasets
 _ROWS, _LEAST_ROWS = 400, 5  # of each kind of list, likewise

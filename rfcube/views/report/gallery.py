@@ -10,11 +10,12 @@ import xarray as xr
 
 from rfcube.data.synthetic import zipf_probabilities
 from rfcube.errors import RfcubeError
+from rfcube.inference import TOLERANCE
 from rfcube.query.described import is_corpus
 from rfcube.query.provenance import stored_corpus
 from rfcube.schema import DIMS, Axis
 from rfcube.views.report.chart import MOST_CURVES, Chart
-from rfcube.views.report.results import TERMS, TOLERANCE, Results
+from rfcube.views.report.results import TERMS, Results
 from rfcube.views.report.words import (
     Axes,
     capital,

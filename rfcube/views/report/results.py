@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rfcube.inference import TOLERANCE
 from rfcube.inference.exponents import local_slopes
 from rfcube.inference.law_fit import exponents_of
 from rfcube.inference.regimes import check_regimes
@@ -19,7 +20,6 @@ from rfcube.query.described import axes_of, laws_of, measures_of, short_title, v
 from rfcube.query.summary import means_over_seeds
 from rfcube.schema import Axis, Variable
 
-TOLERANCE = 0.05
 TERMS = "bias", "variance"  # whose laws add up to one of the regret
 
 
