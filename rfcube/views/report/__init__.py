@@ -19,7 +19,8 @@ from rfcube.query.opening import open_sound
 from rfcube.schema import ASSUMPTIONS, DIMS
 from rfcube.sharing.study_file import study_of
 from rfcube.store.facts import facts_of
-from rfcube.views.report import exponents, findings, progress, tables, words
+from rfcube.views import words
+from rfcube.views.report import exponents, findings, progress, tables
 from rfcube.views.report.gallery import gallery
 from rfcube.views.report.results import Results, results_of
 

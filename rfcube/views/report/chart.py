@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from rfcube.schema import Axis
-from rfcube.views.report.words import label
 from rfcube.views.ticks import round_ticks
+from rfcube.views.words import label
 
 MOST_CURVES = 8  # the page has a colour and a shape for each
 _MOST_TICKS = 5

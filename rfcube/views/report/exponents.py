@@ -10,7 +10,7 @@ from rfcube.inference.residuals import HOLDS
 from rfcube.schema import Point
 from rfcube.views.report.results import Results
 from rfcube.views.report.tables import Table
-from rfcube.views.report.words import (
+from rfcube.views.words import (
     BLANK,
     Axes,
     counted,

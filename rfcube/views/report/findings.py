@@ -9,7 +9,7 @@ import pandas as pd
 
 from rfcube.schema import ASSUMPTIONS
 from rfcube.views.report.results import Results, median
-from rfcube.views.report.words import counted, extent, joined, label, percent, span
+from rfcube.views.words import counted, extent, joined, label, percent, span
 
 _MOST_FILES = 3
 

@@ -16,7 +16,7 @@ from rfcube.query.provenance import stored_corpus
 from rfcube.schema import DIMS, Axis
 from rfcube.views.report.chart import MOST_CURVES, Chart
 from rfcube.views.report.results import TERMS, Results
-from rfcube.views.report.words import (
+from rfcube.views.words import (
     Axes,
     capital,
     counted,

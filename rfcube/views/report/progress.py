@@ -7,7 +7,7 @@ import xarray as xr
 
 from rfcube.views.report.results import Results
 from rfcube.views.report.tables import Table
-from rfcube.views.report.words import joined, setting
+from rfcube.views.words import joined, setting
 
 
 class Counts(NamedTuple):

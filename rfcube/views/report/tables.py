@@ -9,7 +9,7 @@ import numpy as np
 from rfcube.inference.meanings import MEANINGS
 from rfcube.inference.verdicts import VERDICTS
 from rfcube.views.report.results import Results, median
-from rfcube.views.report.words import BLANK, capital, interval, label, number, percent, setting
+from rfcube.views.words import BLANK, capital, interval, label, number, percent, setting
 
 _VERDICTS = tuple(map(capital, VERDICTS))
 _EVERY_ROW = "rfcube check --all"
