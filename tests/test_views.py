@@ -64,7 +64,7 @@ def test_markers_bars_and_lines_are_the_means_intervals_and_laws(cube):
     assert_allclose([marks["low"], marks["high"]], interval)
     _, line = layers(figure, hv.Contours)["law 'mine'"].split()
     assert_allclose(line["regret"][:3], 0.1 / marks["N"])
-    assert "1 at 0 not shown" in hv.render(figure, backend="bokeh").title.text
+    assert "1 point at 0 not shown" in hv.render(figure, backend="bokeh").title.text
 
 
 def test_a_ratio_that_has_no_value_is_counted(cube):

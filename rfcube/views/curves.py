@@ -14,6 +14,7 @@ from rfcube.query.summary import means_over_seeds
 from rfcube.schema import Axis, Variable
 from rfcube.views import layers, style
 from rfcube.views.ticks import zero_on_log_scale
+from rfcube.views.words import counted
 
 Axes = Mapping[str, Axis]
 _FIRST = ("dataset", "alpha", "beta", "gamma", "phi", "d", "n", "N")  # in legends and titles
@@ -82,16 +83,17 @@ def _notes(
     """For the title, a count of what the axes cannot hold."""
     hidden, notes = means[y].to_numpy()[~shown], []
     if len(hidden):
-        notes.append(f"{len(hidden)} at {'or below ' * bool((hidden < 0).any())}0 not shown")
+        below = "or below " * bool((hidden < 0).any())
+        notes.append(f"{counted(len(hidden), 'point')} at {below}0 not shown")
     if count := (means["infinite"] > 0).sum():
         notes.append(f"{count} infinite (diverged), at the edge")
     for column, label in lines.items():
         values = means[column].to_numpy(float)
         notes += lacking(label, ~np.isnan(values), series)
         if count := np.isinf(values).sum():
-            notes.append(f"{label} infinite at {count}")
+            notes.append(f"{label} infinite at {counted(count, 'point')}")
         if logy and (count := (values[shown] <= 0).sum()):
-            notes.append(f"{label} not above 0 at {count}")
+            notes.append(f"{label} not above 0 at {counted(count, 'point')}")
     return notes
 
 
