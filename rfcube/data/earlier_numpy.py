@@ -17,13 +17,13 @@ class EarlierSeed(int):
 class EarlierBinomials(np.random.Generator):
     """Cases with one outcome are passed over, since `RandomState` would spend a draw on each."""
 
-    def binomial(self, n: Any, p: Any) -> Any:  # type: ignore[override]
+    def binomial(self, n: Any, p: Any) -> Any:
         n, p = np.broadcast_arrays(n, p)
         counts, drawn = np.zeros(n.shape, np.int64), (n > 0) & (p > 0)
         counts[drawn] = np.random.RandomState(self.bit_generator).binomial(n[drawn], p[drawn])
         return counts[()]
 
-    def multinomial(self, n: Any, pvals: Any) -> Any:  # type: ignore[override]
+    def multinomial(self, n: Any, pvals: Any) -> Any:
         frozen, totals = np.random.RandomState(self.bit_generator), np.ravel(n)
         counts = np.zeros((len(totals), len(pvals)), np.int64)
         for row in totals.nonzero()[0]:

@@ -39,7 +39,7 @@ class PairStream:
     def batches(self, first: int, count: int, batch: int) -> Drawn:
         """Those of `count` steps, after `first` earlier ones."""
         rng = stream("sgd", self._sample.shape[1], self._seed)
-        rng.bit_generator.advance(first * batch)  # type: ignore[attr-defined]
+        rng.bit_generator.advance(first * batch)
         order = (places := rng.random(count * batch)).argsort()  # a search in order stays in cache
         entries = self._ends[:-1].searchsorted(places[order] * self._ends[-1], "right")
         contexts = self._sample.indptr.searchsorted(entries, "right") - 1

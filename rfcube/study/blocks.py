@@ -9,9 +9,9 @@ from rfcube.arrays import groups
 from rfcube.measures.contract import Grid, Measure
 from rfcube.schema import AXES, Axis, Point
 
-Labels = dict[str, np.ndarray]
+type Labels = dict[str, np.ndarray]
 # A row for each, in order: its width, then its label on each of a measure's axes.
-Cells = np.ndarray
+type Cells = np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

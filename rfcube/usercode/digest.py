@@ -21,7 +21,7 @@ from rfcube.usercode.ownership import is_own
 from rfcube.usercode.source import function_text, imported_texts, nested_code
 
 _PLAIN = {type(None), bool, int, float, complex, str}
-_GLOBAL_RANDOMNESS = np.random.random.__self__  # type: ignore[attr-defined]
+_GLOBAL_RANDOMNESS = np.random.random.__self__
 
 
 def _is_behaviour(key: str, value: Any) -> bool:

@@ -49,6 +49,7 @@ def count_ngrams(
                 keys += earlier[0] * np.uint64(size**back)
                 hashes = mix(hashes) + earlier[1]
             digest += int(mix(hashes).sum())
-            yield Ngrams(*np.unique(keys.view(np.int64), return_counts=True), size, length)
+            distinct, counts = np.unique(keys.view(np.int64), return_counts=True)
+            yield Ngrams(distinct, counts, size, length)
 
     return added_up(counted()), f"{digest % 2**64:016x}"
