@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-Scale = Literal["log", "linear"]
+type Scale = Literal["log", "linear"]
 TOLERANCE = 1e-6  # the relative accuracy of a value, unless its variable says otherwise
 
 # What a law may assume. A recipe's record lists under "breaks" those that do not hold of it.

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-Action = Callable[[argparse.Namespace], None]
+type Action = Callable[[argparse.Namespace], None]
 
 
 def add(commands: Any, action: Action, text: str, figures: bool = True) -> argparse.ArgumentParser:

@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from scipy import sparse
 
-Block = tuple[np.ndarray, np.ndarray, np.ndarray]  # each row's length, and all columns and values
+type Block = tuple[
+    np.ndarray, np.ndarray, np.ndarray
+]  # each row's length, and all columns and values
 
 
 def _sorted(block: Block, d: int) -> sparse.csr_array:

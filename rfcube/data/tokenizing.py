@@ -192,7 +192,7 @@ class UntrainedBpe:
         )
 
 
-Tokenizer = Whitespace | Characters | TokenizerFile
+type Tokenizer = Whitespace | Characters | TokenizerFile
 _SIMPLE: dict[str, Tokenizer] = {"whitespace": Whitespace(), "characters": Characters()}
 
 

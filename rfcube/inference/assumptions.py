@@ -14,7 +14,7 @@ from rfcube.schema import ASSUMPTIONS
 
 # Of a fibre. A cube that was filled before they were stored lacks the last two.
 FACTS = ("contexts_seen", "merged_share", "rarest_share")
-Condition = tuple[Any, Any]  # an assumption in words, and for each row whether it holds
+type Condition = tuple[Any, Any]  # an assumption in words, and for each row whether it holds
 
 
 def assuming(rows: pd.DataFrame, conditions: Iterable[Condition]) -> pd.DataFrame:

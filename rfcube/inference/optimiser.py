@@ -6,7 +6,7 @@ import numpy as np
 
 # For some parameter vectors and the problems they belong to: the residuals (problem, point) and
 # their derivatives (problem, parameter, point).
-Model = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Model = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _ENTRIES = 2**15  # residuals to a batch of problems, so that a step stays in cache
 

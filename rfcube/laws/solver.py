@@ -8,7 +8,7 @@ from rfcube.arrays import spans
 
 # At each of some scales: the leverages' sum, the sum of 1 − leverage, and the second's
 # derivative in log(scale).
-Sums = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+type Sums = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 _ENTRIES = 2**17  # to a span of widths, so that its temporaries stay in cache
 _BINS = 1000

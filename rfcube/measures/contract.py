@@ -12,10 +12,10 @@ from rfcube.measures.fibre import Fibre
 from rfcube.measures.shape import Shape
 from rfcube.schema import Axis, Family, Variable
 
-Grid = Mapping[str, np.ndarray]  # ascending labels for N, and then for each further axis
-CostFunction = Callable[[Shape], tuple[float, float]]
-Note = Callable[..., str]  # from the labels of its own axes, what the plan says after its name
-Needs = Literal["sample", "truth", "true_rows"]  # test files can stand in for "truth"
+type Grid = Mapping[str, np.ndarray]  # ascending labels for N, and then for each further axis
+type CostFunction = Callable[[Shape], tuple[float, float]]
+type Note = Callable[..., str]  # from the labels of its own axes, what the plan says after its name
+type Needs = Literal["sample", "truth", "true_rows"]  # test files can stand in for "truth"
 
 
 class Computed(NamedTuple):

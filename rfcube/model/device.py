@@ -15,7 +15,7 @@ from rfcube import machine
 from rfcube.limits import check_memory
 from rfcube.model.blas import serial_blas
 
-Array = Any  # a NumPy or a CuPy array
+type Array = Any  # a NumPy or a CuPy array
 
 
 class Inline(Executor):

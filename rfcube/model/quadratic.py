@@ -15,7 +15,7 @@ from rfcube.model.device import Array, Device
 from rfcube.model.targets import Targets
 
 Part = slice | Array  # of the first axis of Θ
-Product = Callable[[Part], Callable[[Array], Array]]
+type Product = Callable[[Part], Callable[[Array], Array]]
 _ROUNDING = 1e-13  # of a sum, as a share of the sizes of its terms
 
 

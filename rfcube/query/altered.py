@@ -15,7 +15,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from rfcube.arrays import groups
 
 _READ_WHOLE = 2**16  # cells; a smaller variable is not worth Dask's tasks
-Block = tuple[int, ...]
+type Block = tuple[int, ...]
 
 
 def _for_blocks(

@@ -12,7 +12,7 @@ from rfcube.query.cells import cells_of
 from rfcube.query.described import axes_of, laws_of, measures_of
 from rfcube.schema import SUMMARY_COLUMNS
 
-Margin = Callable[[Any], pd.Series]  # half the interval of each group's mean
+type Margin = Callable[[Any], pd.Series]  # half the interval of each group's mean
 
 
 def means_over_seeds(

@@ -19,7 +19,7 @@ from rfcube.store.reader import Store
 from rfcube.store.sources import with_paths
 from rfcube.study.blocks import rectangles
 
-Table = dict[str, Any]
+type Table = dict[str, Any]
 _ORDER = "dataset", "alpha", "d", "n", "N"  # then a measure's own axes, and then seed
 
 

@@ -25,7 +25,7 @@ FOREIGN = "was written for other labels, recipes or code"
 OUTDATED = "is older than the rest of the cube"
 
 _TAIL_BYTES = 4096  # nearly every seal is shorter
-Fit = tuple[tuple[bool, ...], ...]  # along each axis, the labels that are the catalogue's too
+type Fit = tuple[tuple[bool, ...], ...]  # along each axis, the labels that are the catalogue's too
 
 
 class Piece(NamedTuple):

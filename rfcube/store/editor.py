@@ -17,7 +17,7 @@ from rfcube.store.lease import Lease
 from rfcube.store.names import Chunk
 from rfcube.store.reader import Store
 
-Write = Callable[[], Any]
+type Write = Callable[[], Any]
 
 _WRITES_PER_CHECK = 256
 

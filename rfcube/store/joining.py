@@ -24,7 +24,7 @@ _ABSOLUTE = 1e-12  # for values that are 0 but for rounding
 _MAY_DIFFER = "on_gpu"  # it says how a value was computed, not what it is
 _PRECEDENCE = np.array([0, 1, 3, 2], np.uint8)  # done prevails over failed; its own inverse
 
-Places = dict[Chunk, np.ndarray]  # flat, within each chunk
+type Places = dict[Chunk, np.ndarray]  # flat, within each chunk
 
 
 class Column(NamedTuple):
@@ -241,7 +241,8 @@ class Joined:
     def files(self) -> Iterator[dict[str, bytes]]:
         """The new cube's files, some at a time. The root comes last, and alone."""
         catalogue, tally = self.catalogue, {}
-        cells, tiles = Positions(), Tiles()
+        cells: Positions = {}
+        tiles: Tiles = []
         for column in itertools.chain(self.columns(), self._curve_columns()):
             array = column.array
             if column.cells is not cells:

@@ -10,7 +10,7 @@ from rfcube.limits import MAX_WIDTH
 from rfcube.schema import DIMS, FIBRE_DIMS, Axis, Family, Status
 from rfcube.store import names
 
-Node = dict[str, Any]  # the zarr.json of an array or a group
+type Node = dict[str, Any]  # the zarr.json of an array or a group
 DONE = np.uint8(Status.DONE)  # comparing with the enumeration would widen a whole chunk
 
 _LEAST_CHUNK = {"dataset": 1, "d": 2, "n": 2, "N": 16, "alpha": 2, "seed": 8}

@@ -9,7 +9,7 @@ from typing import Any
 from rfcube.errors import RfcubeError
 from rfcube.schema import DIMS, SUMMARY_COLUMNS, Family
 
-Chunk = tuple[int, ...]  # its number along each axis
+type Chunk = tuple[int, ...]  # its number along each axis
 
 FORMAT_VERSION = 2
 FORMAT_KEY = "rfcube_format"

@@ -70,7 +70,8 @@ def write_netcdf(file: str, joined: Joined) -> None:
             kind = h5py.string_dtype() if dim == "dataset" else labels.dtype
             axis = root.create_variable(dim, (dim,), kind, data=labels.to_numpy(kind))
             axis.attrs.update(axis_attrs(catalogue, dim))
-        hidden, cells = root.create_group(names.HIDDEN), Positions()
+        hidden = root.create_group(names.HIDDEN)
+        cells: Positions = {}
         for column in joined.columns():
             if column.cells is not cells:
                 cells, shape = column.cells, _chunk_shape(column.array, column.cells)

@@ -21,9 +21,9 @@ from rfcube.store.files import Files
 from rfcube.store.layout import DONE
 from rfcube.store.names import Chunk
 
-Labels = Mapping[str, np.ndarray]  # of some cells or fibres, along each dimension
-Positions = dict[str, np.ndarray]  # along each stored axis; −1 for a label that it lacks
-Tiles = list[tuple[Chunk, np.ndarray, np.ndarray]]
+type Labels = Mapping[str, np.ndarray]  # of some cells or fibres, along each dimension
+type Positions = dict[str, np.ndarray]  # along each stored axis; −1 for a label that it lacks
+type Tiles = list[tuple[Chunk, np.ndarray, np.ndarray]]
 
 CURE = "Run the cube's study again to repair it; `rfcube info` lists every such file"
 

@@ -11,12 +11,11 @@ from rfcube.errors import RfcubeError, nearest
 from rfcube.inference.seeds import seed_margin
 from rfcube.query.described import RATIOS
 from rfcube.query.summary import means_over_seeds
-from rfcube.schema import Axis, Variable
+from rfcube.schema import Variable
 from rfcube.views import layers, style
 from rfcube.views.ticks import zero_on_log_scale
-from rfcube.views.words import counted
+from rfcube.views.words import Axes, counted
 
-Axes = Mapping[str, Axis]
 _FIRST = ("dataset", "alpha", "beta", "gamma", "phi", "d", "n", "N")  # in legends and titles
 _RULED = {"gamma": "N", "phi": "n"}  # one of a pair fixes the other
 

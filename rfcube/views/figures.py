@@ -21,8 +21,8 @@ from rfcube.query.selecting import select
 from rfcube.views.curves import Axes, curves
 
 USUAL_LAW = "law_context"  # regret has too many laws to draw them all
-Names = str | Sequence[str]
-Laws = Names | Mapping[str, str]  # a mapping gives each its own label
+type Names = str | Sequence[str]
+type Laws = Names | Mapping[str, str]  # a mapping gives each its own label
 
 
 def listed(names: Laws) -> list[str]:

@@ -12,7 +12,7 @@ from rfcube.schema import Axis
 from rfcube.views import style
 from rfcube.views.ticks import zero_on_log_scale
 
-Columns = dict[str, np.ndarray]  # which HoloViews reads much faster than a DataFrame
+type Columns = dict[str, np.ndarray]  # which HoloViews reads much faster than a DataFrame
 PLACE, _SHADE = "place on the axis", "shade of the curve"  # no axis of a cube can be so named
 _OF_A_LINE = ["colour_of_line", "name_of_line", "name_of_curve"]
 

@@ -9,7 +9,7 @@ import numpy as np
 from rfcube.schema import Axis
 from rfcube.views.ticks import with_power
 
-Axes = Mapping[str, Axis]
+type Axes = Mapping[str, Axis]
 BLANK = "–"
 _MOST_LISTED = 6
 

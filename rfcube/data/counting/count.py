@@ -30,7 +30,7 @@ _MOST_PARTS = 16  # of the vocabulary
 _MOST_NAMES = 1000  # of members of archives, that the summary keeps
 _MOST_COPIES = 8  # tasks that each hold a matrix, or that unpack the same stream
 
-Compute = Callable[[Iterable[Callable[[], Any]]], list[Any]]
+type Compute = Callable[[Iterable[Callable[[], Any]]], list[Any]]
 
 
 def _all_cores() -> int:

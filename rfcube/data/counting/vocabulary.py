@@ -12,7 +12,7 @@ from rfcube.data.corpus import EOS
 from rfcube.data.counting import storage
 from rfcube.errors import RfcubeError
 
-WordCounts = tuple[pa.Array, np.ndarray]
+type WordCounts = tuple[pa.Array, np.ndarray]
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 

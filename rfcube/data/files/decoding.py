@@ -10,7 +10,7 @@ from rfcube.data.files.records import OpenFile
 from rfcube.errors import RfcubeError
 from rfcube.limits import MAX_RECORD_CHARACTERS
 
-Stretch = tuple[int, str]  # the number of its first line, and its text
+type Stretch = tuple[int, str]  # the number of its first line, and its text
 _SAMPLE_BYTES = 4096
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 

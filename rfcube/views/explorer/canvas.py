@@ -12,7 +12,7 @@ from holoviews.core.util import dimension_sanitizer
 
 from rfcube.views.style import overlaid, plot_options
 
-Zoom = tuple[float, ...]  # the ends of x and then of y, or none
+type Zoom = tuple[float, ...]  # the ends of x and then of y, or none
 
 
 def _options(element: Any, group: str) -> dict[str, Any]:

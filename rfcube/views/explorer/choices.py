@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from rfcube.errors import RfcubeError, real_number
 
-Address = Mapping[str, Sequence[str]]  # as `urllib.parse.parse_qs` gives it
-Kind = Literal["menu", "ticks", "number", "slider", "log slider", "hidden"]
+type Address = Mapping[str, Sequence[str]]  # as `urllib.parse.parse_qs` gives it
+type Kind = Literal["menu", "ticks", "number", "slider", "log slider", "hidden"]
 
 
 class Control(NamedTuple):

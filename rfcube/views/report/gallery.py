@@ -38,7 +38,7 @@ class Figure:
     caption: str
 
 
-Drawing = Callable[[], Figure | str | None]  # or why it cannot be drawn, or nothing to draw
+type Drawing = Callable[[], Figure | str | None]  # or why it cannot be drawn, or nothing to draw
 
 
 def _free_axes(rows: pd.DataFrame, axes: Axes) -> list[str]:
