@@ -2,10 +2,12 @@
 
 import json
 import math
+import os
 import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -55,6 +57,22 @@ def test_of_first_writers_that_race_only_one_holds_the_place(tmp_path):
             arguments = tmp_path / str(race), threading.Barrier(3), threading.Barrier(3)
             outcomes = [pool.submit(contend, *arguments) for _ in range(3)]
             assert sorted(x.result() for x in outcomes) == ["refused", "refused", "wrote"]
+
+
+def test_a_writer_that_loses_the_race_with_its_lease_half_written_is_told_why(
+    tmp_path, monkeypatch
+):
+    path, replace = str(tmp_path / "cube"), os.replace
+    with ExitStack() as stack:
+
+        def overtaken(*args):
+            monkeypatch.undo()
+            stack.enter_context(writing(path, {}))
+            replace(*args)
+
+        monkeypatch.setattr(os, "replace", overtaken)
+        with pytest.raises(RfcubeError, match="a cube has one writer"), writing(path, {}):
+            pass
 
 
 def test_another_machine_s_lease_holds_while_it_is_renewed_and_no_longer(tmp_path, monkeypatch):

@@ -62,7 +62,12 @@ class Lease:
             for key, holder in self._others().items():
                 if holder and (holder["host"] == socket.gethostname() or self._renews(key, holder)):
                     raise self._refusal("process {pid} on {host}".format_map(holder))
-            self._write()
+            try:
+                self._write()
+            except FileNotFoundError:  # the winner clears away drafts, this one's too
+                if any(self._others().values()):
+                    continue
+                raise
             if not any((others := self._others()).values()):
                 for key in others:
                     self._files.delete(key)
