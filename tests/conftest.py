@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -30,8 +31,13 @@ SLOW = {
 
 
 def pytest_collection_modifyitems(items):
-    """The slow files go first, so that the two workers finish together."""
+    """The slow files go first, so that the workers finish together."""
     items.sort(key=lambda item: item.path.stem not in SLOW)
+
+
+def pytest_collection_finish():
+    """Every library is loaded by now, and the collector need not walk through them again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

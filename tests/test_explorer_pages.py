@@ -176,8 +176,9 @@ def test_a_notebook_shows_it_with_no_network_and_follows_the_cube(browser, fill,
         means = wait_for_means(page, cube.regret.sel(n=2000))
         expect(page.get_by_text("n=2000")).to_be_visible()  # the last of the update to come
         zoom_in(page, (5, means.max()), (12, means.min()))
-        expect(page.get_by_text("n=2000")).to_contain_text("figure.opts(xlim=")
         zoom = page.evaluate(RANGES)
+        assert zoom[:2] == pytest.approx([5, 12], rel=0.05)
+        expect(page.get_by_text("n=2000")).to_contain_text("figure.opts(xlim=")
         cube = fill({"alpha": [1, 1.5], "n": 2000, "N": 9})
         wait_for_means(page, cube.regret.sel(n=2000))
         expect(page.get_by_text("The cube changed at")).to_be_visible()

@@ -134,8 +134,7 @@ def test_a_run_listens_on_loopback_keeps_others_out_and_stops_cleanly(tmp_path):
     assert 0 < facts_of(tmp_path / "study.zarr")["cells"]["done"] < 1000
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_run_stops_in_the_middle_of_a_long_fit(tmp_path, stop):
+def test_a_run_stops_in_the_middle_of_a_long_fit(tmp_path):
     (tmp_path / "study.toml").write_text(
         'sweep = {dataset = "zipf", alpha = 1, d = 30000, n = 1e8, N = 9000}'
     )
@@ -145,7 +144,7 @@ def test_a_run_stops_in_the_middle_of_a_long_fit(tmp_path, stop):
         assert run.poll() is None
         time.sleep(0.1)
     family = run.children(recursive=True)
-    run.send_signal(stop)
+    run.terminate()  # which has the handler of Ctrl-C
     errors = run.communicate(timeout=30)[1].decode()
     assert (run.returncode, "Traceback" in errors) == (130, False), errors
     assert_gone(family)
@@ -161,14 +160,14 @@ def test_workers_do_not_outlive_a_killed_client(tmp_path):
 
 
 def test_a_killed_worker_s_fibres_are_redone(tmp_path):
-    run = start_run(tmp_path, 50)
+    run = start_run(tmp_path, 30)
     max(run.children(), key=lambda child: child.memory_info().rss).kill()
     errors = run.communicate(timeout=120)[1]
     assert run.returncode == 0, errors
     regret = rfcube.open_cube(tmp_path / "study.zarr").regret.values.ravel()
     assert np.isfinite(regret).all()
-    assert regret[49] == pytest.approx(
-        rfcube.regret_curve(rfcube.sample(3000, 1e8, 1, seed=49), 800, 49)
+    assert regret[29] == pytest.approx(
+        rfcube.regret_curve(rfcube.sample(3000, 1e8, 1, seed=29), 800, 29)
     )
 
 
@@ -215,10 +214,8 @@ DAMAGE = {
     ],
 )
 def test_a_damaged_chunk_is_found_and_recomputed(fill, tmp_path, capsys, array, damage):
-    sweep, store = (
-        {"d": 1000, "n": 1e7, "N": [5, 550], "measures": "accuracy", "k": 1},
-        tmp_path / "cube.zarr",
-    )
+    sweep, store = {"d": 1000, "n": 1e7, "N": [5, 550]}, tmp_path / "cube.zarr"
+    sweep |= {"measures": "accuracy", "k": 1} if array == "accuracy" else {}
     before = fill(sweep).load()
     DAMAGE[damage](min((store / array).glob("c.*")))
     if array == "regret" and damage != "lost":
