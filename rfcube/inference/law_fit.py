@@ -58,13 +58,15 @@ def small_width_error(N: Any, alpha: Any) -> Any:
 
 def _weights(values: np.ndarray, N: np.ndarray) -> np.ndarray:
     """Inverse variances of the log means. Few seeds make a variance wild, so neighbours pool."""
-    logs = np.ma.masked_invalid(np.log(values))
-    count = logs.count(axis=0)
-    if (count[count > 0] < 2).any() or not (variances := logs.var(axis=0, ddof=1)).all():
+    known = np.isfinite(logs := np.log(values))
+    count, logs = known.sum(axis=0), np.where(known, logs, 0)
+    squares = (known * (logs - logs.sum(axis=0) / count.clip(1)) ** 2).sum(axis=0)
+    if not squares[used := count > 0].all():
         return count * N**2 / (N**2).mean()  # about how the variance falls
-    levels = np.pad(np.log(variances.filled(np.nan)), 1, constant_values=np.nan)
-    pooled = np.ma.masked_invalid([levels[:-2], levels[1:-1], levels[2:]]).mean(axis=0)
-    return count * np.exp(pooled.min() - pooled).filled(0)
+    levels, window = np.zeros(len(N)), np.ones(3)
+    levels[used] = np.log(squares[used] / (count[used] - 1))
+    pooled = np.convolve(levels, window, "same") / np.convolve(used, window, "same").clip(1)
+    return count * np.exp(np.where(used, pooled[used].min() - pooled, 0))
 
 
 @lru_cache(256)  # slices share their starts, and a report fits some of them twice
