@@ -10,6 +10,7 @@ from typing import Any
 
 import dask
 from distributed import Client, LocalCluster
+from distributed.utils import silence_logging_cmgr
 
 from rfcube.errors import RfcubeError
 from rfcube.processes import script_not_rerun
@@ -62,6 +63,8 @@ def local_client(slots: int, processes: bool) -> Iterator[Client]:
     with ExitStack() as stack:
         stack.enter_context(_environment_kept())
         stack.enter_context(script_not_rerun())
+        # The cluster lifts its own silence before its connections have finished closing.
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
         settings = {
             "distributed.worker.profile.enabled": False,
             "distributed.admin.tick.interval": "500ms",  # its watchdogs share the fits' cores
