@@ -76,7 +76,7 @@ class _Part(NamedTuple):
 def _sample_price(maker: FibreMaker, block: Block, size: SampleSize, device: Device) -> Price:
     """The constants are seconds or bytes for an entry, as `benchmarks/plan.py` checks them."""
     d, true_pairs = block.point.d, size.true_pairs if needs_truth(block.cells) else 0
-    seconds = 1.2e-3 + 1.3e-7 * size.draws + 1.5e-7 * d + 4e-8 * size.distinct_pairs
+    seconds = 2.2e-3 + 1.6e-7 * size.draws + 6e-7 * d + 6e-8 * size.distinct_pairs
     seconds += 4e-7 * true_pairs
     held = 100 * (d + true_pairs) + 72 * max(size.distinct_pairs, size.draws) + maker.nbytes
     if device.keeps_targets:  # dense, wherever that is faster

@@ -9,7 +9,7 @@ from rfcube.run.crew import Muster
 from rfcube.run.fibres import Job
 from rfcube.run.hosts import Host
 
-_START_SECONDS = 4.0  # of worker processes
+_START_SECONDS = 5.0  # of worker processes
 
 
 def capacity(host: Host, device: str) -> float:
