@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from rfcube.run import cost
 from rfcube.run.crew import Muster
 from rfcube.run.fibres import Job
@@ -132,7 +134,8 @@ class Schedule:
         large = [(self._alone_seconds(x, self._roomiest), len(x.block.seeds)) for x in self.large]
         small = [(job.price.seconds, len(job.block.seeds)) for job in self.small]
         shared = sum(self._shared_seconds(x.price) * len(x.block.seeds) for x in self.shared)
-        start = _START_SECONDS if self.needs_processes else 2.0
+        # With no step at `needs_processes`, since the run may fall on its other side.
+        start = np.interp(self.core_seconds, [0, _START_SECONDS], [2, _START_SECONDS]).item()
         return start + shared + _side_by_side(large, len(self.hosts)) + _side_by_side(small, cores)
 
     def peak_bytes(self, carried: int) -> int:
