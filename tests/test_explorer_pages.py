@@ -60,11 +60,17 @@ def move_to(page, x, y):
 
 def zoom_in(page, corner, opposite):
     tools = f"{FIGURE}.model.toolbar.tools"
-    page.evaluate(f"{tools}.find(x => x.type == 'BoxZoomTool').active = true")
-    move_to(page, *corner)
-    page.mouse.down()
-    move_to(page, *opposite)
-    page.mouse.up()
+    whole = page.evaluate(RANGES)
+    for _ in range(4):  # a drag can miss while a notebook is still laying itself out
+        page.evaluate(f"{tools}.find(x => x.type == 'BoxZoomTool').active = true")
+        page.locator("canvas").first.scroll_into_view_if_needed()
+        move_to(page, *corner)
+        page.mouse.down()
+        move_to(page, *opposite)
+        page.mouse.up()
+        if page.evaluate(RANGES) != whole:
+            return
+        page.wait_for_timeout(1000)
 
 
 def test_a_served_page_keeps_its_place(browser, fill, tmp_path):
