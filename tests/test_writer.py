@@ -62,13 +62,13 @@ def test_of_first_writers_that_race_only_one_holds_the_place(tmp_path):
 def test_a_writer_that_loses_the_race_with_its_lease_half_written_is_told_why(
     tmp_path, monkeypatch
 ):
-    path, replace = str(tmp_path / "cube"), os.replace
+    path, rename = str(tmp_path / "cube"), os.replace
     with ExitStack() as stack:
 
         def overtaken(*args):
             monkeypatch.undo()
             stack.enter_context(writing(path, {}))
-            replace(*args)
+            rename(*args)
 
         monkeypatch.setattr(os, "replace", overtaken)
         with pytest.raises(RfcubeError, match="a cube has one writer"), writing(path, {}):

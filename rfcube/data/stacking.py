@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from scipy import sparse
 
-type Block = tuple[
-    np.ndarray, np.ndarray, np.ndarray
-]  # each row's length, and all columns and values
+# Each row's length, and all columns and values.
+type Block = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _sorted(block: Block, d: int) -> sparse.csr_array:

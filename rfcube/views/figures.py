@@ -18,7 +18,8 @@ from rfcube.query.described import (
     variables_of,
 )
 from rfcube.query.selecting import select
-from rfcube.views.curves import Axes, curves
+from rfcube.views.curves import curves
+from rfcube.views.words import Axes
 
 USUAL_LAW = "law_context"  # regret has too many laws to draw them all
 type Names = str | Sequence[str]
